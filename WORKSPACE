@@ -1,0 +1,20 @@
+workspace(name = "lazygrad")
+
+load("//third_party:dependencies.bzl", "lazygrad_dependencies")
+
+lazygrad_dependencies()
+
+# Bazel's built-in tools load these and would download them.
+[
+    local_repository(
+        name = name,
+        path = "third_party/bazel_rules",
+    )
+    for name in [
+        "bazel_skylib",
+        "remote_coverage_tools",
+        "rules_cc",
+        "rules_java",
+        "rules_python",
+    ]
+]

@@ -1,0 +1,229 @@
+#include "lazygrad/graph/build.h"
+
+#include "absl/strings/cord.h"
+#include "lazygrad/graph/graph_state.h"
+#include "lazygrad/graph/leaves.h"
+#include "lazygrad/graph/walk.h"
+
+namespace lazygrad {
+namespace {
+
+// An error carries its bare reason, so that a composite can report it under its own name.
+constexpr char kReason[] = "lazygrad/reason";
+constexpr size_t kShapesInMessage = 6;
+
+std::string reason_of(const absl::Status& error) {
+  const auto reason = error.GetPayload(kReason);
+  return reason ? std::string(*reason) : std::string(error.message());
+}
+
+absl::Status build_error(Source source, std::string_view op, const Values& operands,
+                         const std::string& reason) {
+  std::string shapes;
+  for (size_t i = 0; i < std::min(operands.size(), kShapesInMessage); ++i) {
+    shapes += str(i == 0 ? "" : " x ", operands[i].shape());
+  }
+  absl::Status error = invalid(source, source.file != nullptr ? ": " : "", op, ": ", shapes,
+                               shapes.empty() ? "" : ": ", reason);
+  error.SetPayload(kReason, absl::Cord(reason));
+  return error;
+}
+
+Source newest_source(const Values& operands) {
+  const NodeData* newest = nullptr;
+  for (const Value& operand : operands) {
+    const NodeData* node = operand.node.get();
+    if (node->source.file != nullptr && (newest == nullptr || node->id > newest->id)) newest = node;
+  }
+  return newest != nullptr ? newest->source : Source{};
+}
+
+Source first_source(const Operands& operands) {
+  for (const Operand& operand : operands) {
+    if (operand.source().file != nullptr) return operand.source();
+  }
+  return {};
+}
+
+void infer_from_expansion(const Graph& graph, const Nodes& operands, Inference& in) {
+  const int64_t first_id = next_node_id(graph);
+  const Nodes expansion = expand(graph, in.node, operands);
+  if (const absl::Status error = first_error(expansion); !error.ok()) {
+    in.fail(reason_of(error));
+    return;
+  }
+  for (const Node& result : expansion) in.node.results.push_back(type_of(result.value()));
+  for (const NodePtr& part : topological_order(to_values(expansion), first_id)) {
+    in.node.assumed_equal = joined(std::move(in.node.assumed_equal), part->assumed_equal);
+  }
+}
+
+// Fills in the node's results, or says why it cannot be made.
+std::string infer(const Graph& graph, const Nodes& operands, NodeData& node) {
+  const Op& op = *node.op;
+  if (op.operands == kAnyCount ? operands.empty() : std::ssize(operands) != op.operands) {
+    return str("cannot take ", operands.size(), " operands");
+  }
+  if (std::ssize(node.regions) != op.regions) return str("needs ", op.regions, " regions");
+  if (node.nesting > kMaxNesting) return str("regions nest deeper than the limit, ", kMaxNesting);
+  Inference in(node);
+  if (op.shape != nullptr) {
+    node.results = op.shape(in);
+  } else {
+    infer_from_expansion(graph, operands, in);
+  }
+  for (const Type& result : node.results) {
+    if (in.failure.empty()) in.failure = fault_of(result.shape);
+  }
+  if (node.results.empty()) in.fail("has no results");
+  return in.failure;
+}
+
+}  // namespace
+
+Nodes make_nodes(const Graph& graph, const Op& op, const Nodes& operands, Attributes attributes,
+                 Regions regions, Source source) {
+  auto node = std::make_shared<NodeData>();
+  node->op = &op;
+  node->attributes = std::move(attributes);
+  node->regions = std::move(regions);
+  node->operands.reserve(operands.size());
+  for (const Node& operand : operands) {
+    if (!operand.is_set()) return {Node(build_error(source, op.name, {}, "an operand was never set"))};
+    if (!operand.ok()) return {operand};
+    if (operand.graph() != graph) {
+      return {Node(build_error(source, op.name, {}, "the operands belong to different graphs"))};
+    }
+    node->operands.push_back(operand.value());
+    node->nesting = std::max(node->nesting, operand.value().node->nesting);
+  }
+  for (const Region& region : node->regions) {
+    for (const Value& result : region.results) {
+      node->nesting = std::max(node->nesting, result.node->nesting + 1);
+    }
+  }
+  node->source = source.file != nullptr ? source : newest_source(node->operands);
+  if (const std::string failure = infer(graph, operands, *node); !failure.empty()) {
+    return {Node(build_error(node->source, op.name, node->operands, failure))};
+  }
+  node->id = graph.state().next_id++;
+  return to_nodes(graph, results_of(node));
+}
+
+Nodes make_nodes(const Op& op, const Operands& operands, Attributes attributes) {
+  const auto peer = std::find_if(operands.begin(), operands.end(),
+                                 [](const Operand& x) { return x.node() != nullptr; });
+  if (peer == operands.end()) return {refuse(op.name, operands, "needs a node among its operands")};
+  const Source source = first_source(operands);
+  Nodes nodes;
+  nodes.reserve(operands.size());
+  for (const Operand& operand : operands) {
+    nodes.push_back(operand.as(*peer));
+    if (operand.node() == nullptr && !nodes.back().ok()) {
+      return {refuse(op.name, operands, reason_of(nodes.back().status()))};
+    }
+  }
+  return make_nodes(peer->graph(), op, nodes, std::move(attributes), {}, source);
+}
+
+Node make_node(const Op& op, const Operands& operands, Attributes attributes) {
+  return make_nodes(op, operands, std::move(attributes))[0];
+}
+
+Nodes remake(const Graph& graph, const NodeData& node, const Nodes& operands, Attributes attributes,
+             Regions regions) {
+  Nodes results =
+      make_nodes(graph, *node.op, operands, std::move(attributes), std::move(regions), node.source);
+  if (results[0].ok()) results[0].value().node->is_backward = node.is_backward;
+  return results;
+}
+
+Node Call::again(const Nodes& operands,
+                 std::initializer_list<std::pair<std::string_view, Attribute>> changes) const {
+  Attributes attributes = node.attributes;
+  for (const auto& [name, value] : changes) {
+    attributes[&node.attribute(name) - node.attributes.data()] = value;
+  }
+  return remake(graph, node, operands, std::move(attributes), node.regions)[0];
+}
+
+Nodes expand(const Graph& graph, const NodeData& node, Nodes operands) {
+  const auto half = std::find_if(operands.begin(), operands.end(),
+                                 [](const Node& x) { return is_half(x.dtype()); });
+  const bool has_f32 = std::any_of(operands.begin(), operands.end(),
+                                   [](const Node& x) { return x.dtype() == DType::f32; });
+  if (half == operands.end() || has_f32 || node.op->moves_data) {
+    return node.op->expand({node, graph, std::move(operands)});
+  }
+  const DType narrow = half->dtype();
+  for (Node& x : operands) {
+    if (x.dtype() == narrow) x = cast(x, DType::f32);
+  }
+  Nodes results = node.op->expand({node, graph, std::move(operands)});
+  for (Node& y : results) {
+    if (y.dtype() == DType::f32) y = cast(y, narrow);
+  }
+  return results;
+}
+
+Node refuse(std::string_view op, const Operands& operands, const std::string& reason) {
+  Values values;
+  for (const Operand& operand : operands) {
+    if (operand.node() == nullptr) continue;
+    if (!operand.node()->ok()) return *operand.node();
+    values.push_back(operand.node()->value());
+  }
+  const Source source = first_source(operands);
+  return Node(build_error(source.file != nullptr ? source : newest_source(values), op, values, reason));
+}
+
+void attribute_to(const NodeData& origin, const Nodes& roots, int64_t first_id, bool is_backward) {
+  Values made;
+  for (const Node& root : roots) {
+    if (root.ok()) made.push_back(root.value());
+  }
+  for (const NodePtr& node : topological_order(made, first_id)) {
+    node->source = origin.source;
+    node->is_backward = is_backward;
+  }
+}
+
+int64_t next_node_id(const Graph& graph) { return graph.state().next_id; }
+
+absl::Status first_error(const Nodes& nodes) {
+  for (const Node& node : nodes) LG_RETURN_IF_ERROR(node.status());
+  return absl::OkStatus();
+}
+
+Nodes spread_error(Nodes nodes, size_t count) {
+  const absl::Status error = first_error(nodes);
+  return error.ok() ? std::move(nodes) : Nodes(count, Node(error));
+}
+
+Nodes to_nodes(const Graph& graph, const Values& values) {
+  Nodes nodes;
+  nodes.reserve(values.size());
+  for (const Value& value : values) nodes.emplace_back(graph, value);
+  return nodes;
+}
+
+Values to_values(const Nodes& nodes) {
+  Values values;
+  values.reserve(nodes.size());
+  for (const Node& node : nodes) values.push_back(node.value());
+  return values;
+}
+
+Values results_of(const NodePtr& node) {
+  Values values;
+  for (int i = 0; i < std::ssize(node->results); ++i) values.push_back({node, i});
+  return values;
+}
+
+Operands to_operands(const Nodes& nodes, Source source) {
+  Operands operands;
+  for (const Node& node : nodes) operands.emplace_back(node, source);
+  return operands;
+}
+
+}  // namespace lazygrad

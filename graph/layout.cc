@@ -1,0 +1,77 @@
+#include "lazygrad/graph/layout.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace lazygrad {
+
+int64_t product(const Ints& values) {
+  int64_t result = 1;
+  for (const int64_t value : values) result *= value;
+  return result;
+}
+
+Ints count_up(int64_t begin, int64_t end) {
+  Ints values(std::max<int64_t>(end - begin, 0));
+  std::iota(values.begin(), values.end(), begin);
+  return values;
+}
+
+Layout Layout::dense(Ints sizes) {
+  Ints strides(sizes.size());
+  int64_t stride = 1;
+  for (size_t axis = sizes.size(); axis-- > 0; stride *= sizes[axis]) strides[axis] = stride;
+  return {std::move(sizes), std::move(strides)};
+}
+
+int64_t Layout::count() const { return product(sizes); }
+
+bool Layout::is_dense() const {
+  int64_t expected = 1;
+  for (int axis = rank(); axis-- > 0; expected *= sizes[axis]) {
+    if (sizes[axis] != 1 && strides[axis] != expected) return count() == 0;
+  }
+  return true;
+}
+
+Layout Layout::broadcast(const Ints& to) const {
+  Layout result{to, Ints(to.size()), offset};
+  const int added = result.rank() - rank();
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (sizes[axis] != 1) result.strides[added + axis] = strides[axis];
+  }
+  return result;
+}
+
+Layout Layout::permute(const Ints& order) const {
+  Layout result{.offset = offset};
+  for (const int64_t axis : order) {
+    result.sizes.push_back(sizes[axis]);
+    result.strides.push_back(strides[axis]);
+  }
+  return result;
+}
+
+Layout Layout::merged() const {
+  Layout result{.offset = offset};
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (sizes[axis] == 1) continue;
+    if (result.rank() > 0 && result.strides.back() == sizes[axis] * strides[axis]) {
+      result.sizes.back() *= sizes[axis];
+      result.strides.back() = strides[axis];
+    } else {
+      result.sizes.push_back(sizes[axis]);
+      result.strides.push_back(strides[axis]);
+    }
+  }
+  return result.rank() > 0 ? result : Layout{{1}, {1}, offset};
+}
+
+Ints Layout::offsets() const {
+  Ints result;
+  result.reserve(count());
+  for_each_offset(*this, [&](int64_t at) { result.push_back(at); });
+  return result;
+}
+
+}  // namespace lazygrad

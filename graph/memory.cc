@@ -1,0 +1,19 @@
+#include "lazygrad/graph/memory.h"
+
+#include <cstdlib>
+
+#include "lazygrad/graph/status.h"
+
+namespace lazygrad {
+
+absl::StatusOr<Memory> allocate(int64_t bytes) {
+  // Aligning by hand keeps small tensors on malloc's fast path, which aligned_alloc leaves.
+  size_t space = bytes + kAlignment;
+  void* const block = std::malloc(space);
+  if (block == nullptr) return absl::ResourceExhaustedError(str("cannot allocate ", bytes, " bytes"));
+  void* aligned = block;
+  std::align(kAlignment, bytes, aligned, space);
+  return Memory(static_cast<std::byte*>(aligned), [block](std::byte*) { std::free(block); });
+}
+
+}  // namespace lazygrad
