@@ -148,22 +148,24 @@ Node Call::again(const Nodes& operands,
 }
 
 Nodes expand(const Graph& graph, const NodeData& node, Nodes operands) {
-  const auto half = std::find_if(operands.begin(), operands.end(),
-                                 [](const Node& x) { return is_half(x.dtype()); });
-  const bool has_f32 = std::any_of(operands.begin(), operands.end(),
-                                   [](const Node& x) { return x.dtype() == DType::f32; });
-  if (half == operands.end() || has_f32 || node.op->moves_data) {
-    return node.op->expand({node, graph, std::move(operands)});
-  }
-  const DType narrow = half->dtype();
-  for (Node& x : operands) {
-    if (x.dtype() == narrow) x = cast(x, DType::f32);
-  }
-  Nodes results = node.op->expand({node, graph, std::move(operands)});
-  for (Node& y : results) {
-    if (y.dtype() == DType::f32) y = cast(y, narrow);
-  }
-  return results;
+  return apply_widened(node.op->expand, {node, graph, std::move(operands)});
+}
+
+Nodes apply_widened(Nodes (*rule)(const Call& c), Call call) {
+  const auto has = [&](DType dtype) {
+    return std::any_of(call.x.begin(), call.x.end(), [=](const Node& x) { return x.dtype() == dtype; });
+  };
+  // Operands that mix float types are left as they are, for the rule to refuse.
+  if (has(DType::f16) == has(DType::bf16) || has(DType::f32) || call.node.op->moves_data) return rule(call);
+  const DType half = has(DType::f16) ? DType::f16 : DType::bf16;
+  const auto recast = [](Nodes nodes, DType from, DType to) {
+    for (Node& x : nodes) {
+      if (x.ok() && x.dtype() == from) x = cast(x, to);
+    }
+    return nodes;
+  };
+  for (Nodes* nodes : {&call.x, &call.y, &call.g}) *nodes = recast(*nodes, half, DType::f32);
+  return recast(rule(call), DType::f32, half);
 }
 
 Node refuse(std::string_view op, const Operands& operands, const std::string& reason) {

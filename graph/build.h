@@ -19,8 +19,10 @@ Node make_node(const Op& op, const Operands& operands, Attributes attributes = {
 Nodes remake(const Graph& graph, const NodeData& node, const Nodes& operands, Attributes attributes,
              Regions regions);
 
-// A composite on these operands, in terms of other ops. Half types are computed in f32.
+// A composite on these operands, in terms of other ops.
 Nodes expand(const Graph& graph, const NodeData& node, Nodes operands);
+// Applies a rule to half types in f32, and rounds its results once.
+Nodes apply_widened(Nodes (*rule)(const Call& c), Call call);
 
 // An op's refusal of these operands, or the error that one of them already holds.
 Node refuse(std::string_view op, const Operands& operands, const std::string& reason);

@@ -13,9 +13,10 @@ template <class T>
 void place(const NodeData& node, std::span<const Tensor> x, Tensor& y) {
   const std::span<T> out = y.data<T>();
   const bool accumulates = !node.op->moves_data;  // Storing instead keeps the sign of a zero.
-  for (int i = 0; i < std::ssize(x); ++i) {
+  const std::vector<Layout> places = node.op->placements(node, y.layout());
+  for (size_t i = 0; i < x.size(); ++i) {
     const T* next = x[i].data<T>().data();
-    for_each_offset(node.op->placement(node, i, y.layout()), [&](int64_t at) {
+    for_each_offset(places[i], [&](int64_t at) {
       out[at] = accumulates ? out[at] + *next : *next;
       ++next;
     });
@@ -24,7 +25,7 @@ void place(const NodeData& node, std::span<const Tensor> x, Tensor& y) {
 
 absl::Status run_widened(const NodeData& node, std::span<const Tensor> x, std::span<Tensor> y) {
   if (node.op->kernel != nullptr) return node.op->kernel(node, x, y);
-  if (node.op->placement == nullptr) return absl::UnimplementedError("has no reference kernel");
+  if (node.op->placements == nullptr) return absl::UnimplementedError("has no reference kernel");
   is_float(node.dtype()) ? place<double>(node, x, y[0]) : place<int64_t>(node, x, y[0]);
   return absl::OkStatus();
 }
@@ -56,7 +57,7 @@ absl::StatusOr<std::vector<Tensor>> evaluate_unnamed(const NodeData& node,
 }  // namespace
 
 bool has_reference_kernel(const Op& op) {
-  return op.kernel != nullptr || op.view != nullptr || op.placement != nullptr || &op == &kConstant;
+  return op.kernel != nullptr || op.view != nullptr || op.placements != nullptr || &op == &kConstant;
 }
 
 absl::StatusOr<std::vector<Tensor>> evaluate(const NodeData& node,

@@ -17,6 +17,17 @@ Ints count_up(int64_t begin, int64_t end) {
   return values;
 }
 
+Ints inverse_order(const Ints& order) {
+  Ints inverse(order.size());
+  for (int64_t i = 0; i < std::ssize(order); ++i) inverse[order[i]] = i;
+  return inverse;
+}
+
+int64_t index_of(const Ints& values, int64_t value) {
+  const auto found = std::find(values.begin(), values.end(), value);
+  return found == values.end() ? -1 : found - values.begin();
+}
+
 Layout Layout::dense(Ints sizes) {
   Ints strides(sizes.size());
   int64_t stride = 1;
@@ -48,6 +59,26 @@ Layout Layout::permute(const Ints& order) const {
   for (const int64_t axis : order) {
     result.sizes.push_back(sizes[axis]);
     result.strides.push_back(strides[axis]);
+  }
+  return result;
+}
+
+std::optional<Layout> Layout::reshaped(Ints to) const {
+  Layout result = dense(std::move(to));
+  result.offset = offset;
+  if (is_dense()) return result;
+  const Layout stretches = merged();
+  int stretch = stretches.rank() - 1;
+  int64_t used = 1;
+  for (int axis = result.rank(); axis-- > 0;) {
+    if (result.sizes[axis] == 1) continue;
+    if (used == stretches.sizes[stretch]) {
+      --stretch;
+      used = 1;
+    }
+    result.strides[axis] = stretches.strides[stretch] * used;
+    used *= result.sizes[axis];
+    if (stretches.sizes[stretch] % used != 0) return std::nullopt;
   }
   return result;
 }

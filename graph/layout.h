@@ -1,6 +1,8 @@
 // Where the elements of an array lie in a buffer.
 #pragma once
 
+#include <optional>
+
 #include "lazygrad/graph/shape.h"
 
 namespace lazygrad {
@@ -17,6 +19,8 @@ struct Layout {
   bool is_dense() const;
   Layout broadcast(const Ints& to) const;
   Layout permute(const Ints& order) const;
+  // Possible when each new axis falls within one evenly strided stretch of the old ones.
+  std::optional<Layout> reshaped(Ints to) const;
   Layout merged() const;  // The same elements in the same order, on as few axes as can be.
   Ints offsets() const;   // Of every element, in row-major order.
   bool operator==(const Layout&) const = default;
@@ -44,5 +48,7 @@ void for_each_offset(const Layout& any_layout, F&& f) {
 
 int64_t product(const Ints& values);
 Ints count_up(int64_t begin, int64_t end);
+Ints inverse_order(const Ints& order);
+int64_t index_of(const Ints& values, int64_t value);  // -1 if it is not there.
 
 }  // namespace lazygrad

@@ -97,9 +97,9 @@ OpList leaf_ops() {
   return {&kInput, &kVariable, &kConstant, &kParameter, &kSize, &kMode, &kRunCount, &kCast};
 }
 
-Node cast(Operand x, DType dtype) {
+Node cast(const Operand& x, DType dtype) {
   if (x.node() != nullptr && x.dtype() == dtype) return *x.node();
-  return make_node(kCast, {std::move(x)}, {dtype});
+  return make_node(kCast, {x}, {dtype});
 }
 
 Node constant_node(const Graph& graph, Tensor value, Source source) {

@@ -8,8 +8,6 @@ namespace lazygrad {
 extern const Op kInput, kVariable, kConstant, kParameter, kSize, kMode, kRunCount;
 OpList leaf_ops();
 
-Node cast(Operand x, DType dtype);
-
 // Shares `value`, which must be dense and must never change.
 Node constant_node(const Graph& graph, Tensor value, Source source = {});
 Node parameter_node(const Graph& graph, const Type& type);

@@ -105,4 +105,7 @@ class Operand {
   Source source_;
 };
 
+// Floats saturate into integers, with NaN as 0.
+Node cast(const Operand& x, DType dtype);
+
 }  // namespace lazygrad

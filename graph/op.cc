@@ -40,6 +40,12 @@ int Op::attribute_count() const {
                                         [](const AttributeSpec& a) { return !a.name.empty(); }));
 }
 
+Types types_of(const Values& values) {
+  Types types;
+  for (const Value& value : values) types.push_back(type_of(value));
+  return types;
+}
+
 std::string describe(const NodeData& node) {
   return str(node.source, node.source.file != nullptr ? ": " : "", node.op->name,
              node.is_backward ? " (in the backward pass)" : "");
@@ -70,6 +76,25 @@ bool Inference::same_dtypes(int first_operand) {
     if (dtype(i) != dtype(first_operand)) {
       fail("dtypes ", dtype(first_operand), " and ", dtype(i), " do not mix; cast one of them");
     }
+  }
+  return failure.empty();
+}
+
+bool Inference::same_types(const Values& found, const Values& expected, std::string_view what) {
+  if (found.size() != expected.size()) fail("got ", found.size(), " values for ", expected.size());
+  for (size_t i = 0; i < found.size() && failure.empty(); ++i) {
+    if (found[i].dtype() != expected[i].dtype() || !same(found[i].shape(), expected[i].shape())) {
+      failure = str(what, " is ", type_of(found[i]), ", not ", type_of(expected[i]));
+    }
+  }
+  return failure.empty();
+}
+
+bool Inference::binds(const Region& region, const Types& arguments) {
+  if (region.parameters.size() != arguments.size()) fail("its region takes other parameters");
+  for (size_t i = 0; i < arguments.size() && failure.empty(); ++i) {
+    if (region.parameters[i].dtype() != arguments[i].dtype) fail("its region takes other dtypes");
+    same(region.parameters[i].shape(), arguments[i].shape);
   }
   return failure.empty();
 }

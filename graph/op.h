@@ -26,6 +26,7 @@ struct Type {
 using Types = std::vector<Type>;
 std::ostream& operator<<(std::ostream& out, const Type& type);
 inline Type type_of(const Value& value) { return {value.dtype(), value.shape()}; }
+Types types_of(const Values& values);
 
 // Kind lists Attribute's alternatives in order.
 using Attribute = std::variant<int64_t, double, std::string, Ints, Dim, Shape, DType, Tensor>;
@@ -84,6 +85,8 @@ class Inference {
   bool same(const Dim& a, const Dim& b, std::string_view what);  // Named sizes are checked later.
   bool same(const Shape& a, const Shape& b);
   bool same_dtypes(int first_operand = 0);
+  bool same_types(const Values& found, const Values& expected, std::string_view what);
+  bool binds(const Region& region, const Types& arguments);
   bool has_axis(int64_t axis, int rank);
   bool has_axes(const Ints& axes, int rank);  // Distinct ones.
   bool is_float(int operand);
@@ -128,7 +131,7 @@ using ReferenceKernel = absl::Status (*)(const NodeData& node, std::span<const T
 
 inline constexpr int kAnyCount = -1;
 
-// One op. A primitive has a kernel, a view or a placement; a composite has an expansion.
+// One op. A primitive has a kernel, a view or placements; a composite has an expansion.
 struct Op {
   std::string_view name;
   std::string_view doc;  // The call, a colon, and what it gives. The op reference is made of these.
@@ -146,14 +149,15 @@ struct Op {
   ReferenceKernel kernel = nullptr;
   // The result as a view of the operand, where that operand's layout allows one.
   std::optional<Layout> (*view)(const NodeData& node, const Layout& operand) = nullptr;
-  // Where an operand is added into a result that starts as zeros.
-  Layout (*placement)(const NodeData& node, int operand, const Layout& result) = nullptr;
+  // Where each operand is added into a result that starts as zeros.
+  std::vector<Layout> (*placements)(const NodeData& node, const Layout& result) = nullptr;
   Nodes (*expand)(const Call& c) = nullptr;
 
   // The operands' cotangents; unset or missing ones are zero. The driver sums over broadcast axes.
   // A composite without one is differentiated through its expansion, and a primitive is constant.
   Nodes (*reverse)(const Call& c) = nullptr;
-  // The result with the batch as axis 0. Without one, vmap loops over a primitive.
+  // The result with the batch as axis 0. Without one, vmap loops over a primitive, and goes
+  // through the expansion of a composite, whose own reverse rule is then not used.
   Node (*batch)(const Call& c) = nullptr;
 
   int attribute_count() const;
