@@ -25,11 +25,7 @@ Node Graph::variable(std::string name, Node initial, VariableOptions options, So
                .named(name);
   }
   state_->record(node.status());
-  if (!node.ok()) return node;
-  state_->variable_index[node.value().node.get()] = state_->stored.variables.size();
-  state_->stored.variables.push_back(
-      {node.value(), initial.value(), options.trainable && is_float(node.dtype())});
-  ++state_->revision;
+  if (node.ok()) state_->add_variable({node.value(), initial.value(), options.trainable});
   return node;
 }
 
@@ -63,13 +59,11 @@ void Graph::add_entry(std::string name, Entry entry) const {
   if (name.empty()) stored->status = invalid("an entry needs a name");
   const std::scoped_lock lock(state_->mutex);
   state_->stored.entries[std::move(name)] = std::move(stored);
-  ++state_->revision;
 }
 
 void Graph::remove_entry(std::string_view name) const {
   const std::scoped_lock lock(state_->mutex);
   state_->stored.entries.erase(std::string(name));
-  ++state_->revision;
 }
 
 bool Graph::has_entry(std::string_view name) const {

@@ -53,6 +53,16 @@ Values StoredEntry::roots() const {
   return values;
 }
 
+Values GraphContents::roots() const {
+  Values values;
+  for (const StoredVariable& variable : variables) values.insert(values.end(), {variable.initial, variable.value});
+  for (const auto& [name, entry] : entries) {
+    for (Value& root : entry->roots()) values.push_back(std::move(root));
+  }
+  for (const auto& [name, value] : named) values.push_back(value);
+  return values;
+}
+
 GraphContents GraphState::contents() const {
   const std::scoped_lock lock(mutex);
   return stored;
@@ -99,9 +109,24 @@ absl::Status GraphState::add_name(const std::string& name, const Value& value) {
   return absl::OkStatus();
 }
 
+bool GraphState::add_variable(StoredVariable variable) {
+  const std::scoped_lock lock(mutex);
+  if (!variable_index.try_emplace(variable.value.node.get(), stored.variables.size()).second) return false;
+  variable.trainable = variable.trainable && is_float(variable.value.dtype());
+  stored.variables.push_back(std::move(variable));
+  return true;
+}
+
 void GraphState::record(const absl::Status& failure) {
   const std::scoped_lock lock(mutex);
   error.Update(failure);
+}
+
+absl::Status keep_only_entry(const Graph& graph, std::string_view name) {
+  LG_ASSIGN_OR_RETURN(auto entry, graph.state().find_entry(name));
+  const std::scoped_lock lock(graph.state().mutex);
+  graph.state().stored.entries = {{std::string(name), std::move(entry)}};
+  return absl::OkStatus();
 }
 
 Graph graph_with(GraphContents contents, const Graph& origin) {

@@ -15,6 +15,7 @@ struct StoredEntry {
   std::vector<std::pair<std::string, Value>> outputs;
   std::vector<std::pair<Value, Value>> updates;  // Variable and new value.
   std::optional<Mode> mode;
+  bool only_reads = false;  // For eval, which leaves even batch-norm statistics alone.
 
   std::vector<Value> roots() const;  // The outputs, then the new values.
 };
@@ -40,6 +41,8 @@ struct GraphContents {
   ByName<std::shared_ptr<const StoredEntry>> entries;
   ByName<int64_t> run_counts;  // Where each entry's random draws continue; "" is Session::eval.
   ByName<std::string> metadata;
+
+  std::vector<Value> roots() const;  // All that keeps nodes in the graph, in a fixed order.
 };
 
 struct GraphState {
@@ -50,10 +53,10 @@ struct GraphState {
   int64_t take_stream();
   const char* intern(std::string_view file);  // Lives as long as the graph.
   absl::Status add_name(const std::string& name, const Value& value);
+  bool add_variable(StoredVariable variable);  // False if it is there already.
   void record(const absl::Status& failure);
 
   std::atomic<int64_t> next_id = 0;
-  std::atomic<int64_t> revision = 0;  // Goes up when an entry or a variable is added.
   std::atomic<bool> trained = false;
 
   mutable std::recursive_mutex mutex;  // Guards the rest.
@@ -65,6 +68,8 @@ struct GraphState {
       std::make_shared<std::set<std::string, std::less<>>>();
   absl::Status error;
 };
+
+absl::Status keep_only_entry(const Graph& graph, std::string_view name);
 
 // A new graph with these contents, whose nodes come from `origin`.
 Graph graph_with(GraphContents contents, const Graph& origin);

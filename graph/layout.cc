@@ -84,18 +84,31 @@ std::optional<Layout> Layout::reshaped(Ints to) const {
 }
 
 Layout Layout::merged() const {
-  Layout result{.offset = offset};
-  for (int axis = 0; axis < rank(); ++axis) {
-    if (sizes[axis] == 1) continue;
-    if (result.rank() > 0 && result.strides.back() == sizes[axis] * strides[axis]) {
-      result.sizes.back() *= sizes[axis];
-      result.strides.back() = strides[axis];
-    } else {
-      result.sizes.push_back(sizes[axis]);
-      result.strides.push_back(strides[axis]);
+  std::vector<Layout> alone = {*this};
+  merge_axes(alone);
+  return std::move(alone[0]);
+}
+
+void merge_axes(std::vector<Layout>& layouts, int min_rank) {
+  int rank = 0;
+  for (int axis = 0; axis < layouts[0].rank(); ++axis) {
+    const int64_t size = layouts[0].sizes[axis];
+    if (size == 1) continue;
+    const bool merges = rank > 0 && std::all_of(layouts.begin(), layouts.end(), [&](const Layout& layout) {
+      return layout.strides[rank - 1] == size * layout.strides[axis];
+    });
+    if (!merges) ++rank;
+    for (Layout& layout : layouts) {
+      layout.sizes[rank - 1] = merges ? layout.sizes[rank - 1] * size : size;
+      layout.strides[rank - 1] = layout.strides[axis];
     }
   }
-  return result.rank() > 0 ? result : Layout{{1}, {1}, offset};
+  for (Layout& layout : layouts) {
+    layout.sizes.resize(rank);
+    layout.strides.resize(rank);
+    layout.sizes.insert(layout.sizes.begin(), std::max(min_rank - rank, 0), 1);
+    layout.strides.insert(layout.strides.begin(), std::max(min_rank - rank, 0), 0);
+  }
 }
 
 Ints Layout::offsets() const {

@@ -46,6 +46,10 @@ void for_each_offset(const Layout& any_layout, F&& f) {
   }
 }
 
+// Merges the axes that can be merged in all of these layouts, which have the same sizes, and
+// drops those of size 1, but for leading ones that make up `min_rank`.
+void merge_axes(std::vector<Layout>& layouts, int min_rank = 1);
+
 int64_t product(const Ints& values);
 Ints count_up(int64_t begin, int64_t end);
 Ints inverse_order(const Ints& order);

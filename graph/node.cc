@@ -21,10 +21,13 @@ const Shape& scalar_shape() {
 
 }  // namespace
 
+std::string_view Source::base_name() const {
+  const std::string_view path = file != nullptr ? file : "";
+  return path.substr(path.rfind('/') + 1);
+}
+
 std::ostream& operator<<(std::ostream& out, Source source) {
-  if (source.file == nullptr) return out;
-  const std::string_view path = source.file;
-  return out << path.substr(path.rfind('/') + 1) << ':' << std::to_string(source.line);
+  return source.file == nullptr ? out : out << source.base_name() << ':' << std::to_string(source.line);
 }
 
 DType Value::dtype() const { return node->results[index].dtype; }
@@ -33,6 +36,12 @@ const Shape& Value::shape() const { return node->results[index].shape; }
 Node::Node() : status_(unset_status()) {}
 Node::Node(absl::Status error) : status_(error.ok() ? unset_status() : std::move(error)) {}
 Node::Node(const Graph& graph, Value value) : graph_(graph.state_), value_(std::move(value)) {}
+
+Node::Node(const Node&) = default;
+Node::Node(Node&&) noexcept = default;
+Node& Node::operator=(const Node&) = default;
+Node& Node::operator=(Node&&) noexcept = default;
+Node::~Node() = default;
 
 bool Node::is_set() const { return ok() || status_ != unset_status(); }
 DType Node::dtype() const { return ok() ? value_.dtype() : DType::f32; }
@@ -57,6 +66,12 @@ std::ostream& operator<<(std::ostream& out, const Node& node) {
   if (const std::string name = node.name(); !name.empty()) out << name << " = ";
   return out << node.value().node->op->name << ": " << type_of(node.value());
 }
+
+Operand::Operand(const Node& node, Source source) : value_(node), source_(source) {}
+Operand::Operand(Dim size, Source source) : value_(std::move(size)), source_(source) {}
+Operand::Operand(const Operand&) = default;
+Operand& Operand::operator=(const Operand&) = default;
+Operand::~Operand() = default;
 
 DType Operand::dtype() const {
   if (node() != nullptr) return node()->dtype();

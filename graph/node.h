@@ -5,6 +5,7 @@
 #include <iosfwd>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -24,6 +25,11 @@ struct NodeData;
 struct Source {
   const char* file = nullptr;
   int line = 0;
+
+  static constexpr Source here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    return {file, line};
+  }
+  std::string_view base_name() const;
 };
 std::ostream& operator<<(std::ostream& out, Source source);
 
@@ -31,8 +37,7 @@ std::ostream& operator<<(std::ostream& out, Source source);
 #define LAZYGRAD_CALLER \
   ::lazygrad::Source {}
 #else
-#define LAZYGRAD_CALLER \
-  ::lazygrad::Source { __builtin_FILE(), __builtin_LINE() }
+#define LAZYGRAD_CALLER ::lazygrad::Source::here()
 #endif
 
 // One result of a node, as graphs store it: without a reference back to the graph.
@@ -56,6 +61,12 @@ class Node {
   Node();
   explicit Node(absl::Status error);
   Node(const Graph& graph, Value value);
+  // Not inline, which halves the time to compile code that builds graphs.
+  Node(const Node&);
+  Node(Node&&) noexcept;
+  Node& operator=(const Node&);
+  Node& operator=(Node&&) noexcept;
+  ~Node();
 
   const absl::Status& status() const { return status_; }
   bool ok() const { return status_.ok(); }
@@ -81,12 +92,15 @@ std::ostream& operator<<(std::ostream& out, const Node& node);
 // record the caller's file and line, which is how operators get them too.
 class Operand {
  public:
-  Operand(Node node, Source source = LAZYGRAD_CALLER) : value_(std::move(node)), source_(source) {}
+  Operand(const Node& node, Source source = LAZYGRAD_CALLER);
   Operand(std::integral auto value, Source source = LAZYGRAD_CALLER)
-      : value_(Dim(value)), source_(source) {}
+      : Operand(Dim(value), source) {}
   Operand(std::floating_point auto value, Source source = LAZYGRAD_CALLER)
       : value_(static_cast<double>(value)), source_(source) {}
-  Operand(Dim size, Source source = LAZYGRAD_CALLER) : value_(std::move(size)), source_(source) {}
+  Operand(Dim size, Source source = LAZYGRAD_CALLER);
+  Operand(const Operand&);
+  Operand& operator=(const Operand&);
+  ~Operand();
 
   const Node* node() const { return std::get_if<Node>(&value_); }  // Null for a number.
   const Dim* integer() const { return std::get_if<Dim>(&value_); }

@@ -31,6 +31,8 @@ Types types_of(const Values& values);
 // Kind lists Attribute's alternatives in order.
 using Attribute = std::variant<int64_t, double, std::string, Ints, Dim, Shape, DType, Tensor>;
 enum class Kind { integer, real, text, integers, dim, shape, dtype, tensor };
+inline constexpr std::array<std::string_view, 8> kKindNames = {"integer", "real",  "text",  "integers",
+                                                               "dim",     "shape", "dtype", "tensor"};
 using Attributes = std::vector<Attribute>;
 struct AttributeSpec {
   std::string_view name;

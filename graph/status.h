@@ -35,6 +35,9 @@ template <class... Parts>
   return std::move(out).str();
 }
 
+// Users' text with its control characters and invalid UTF-8 spelled out, so that it stays text.
+std::string escaped(std::string_view text);
+
 template <class... Parts>
 absl::Status invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(str(parts...));
@@ -45,6 +48,11 @@ template <class Context>
 absl::Status in_context(const Context& context, const absl::Status& status) {
   if (status.ok()) return status;
   return {status.code(), str(context, ": ", status.message())};
+}
+template <class Context, class T>
+absl::StatusOr<T> in_context(const Context& context, absl::StatusOr<T> result) {
+  if (result.ok()) return result;
+  return in_context(context, result.status());
 }
 
 }  // namespace lazygrad

@@ -71,6 +71,8 @@ Tensor Tensor::to_hold(Shape shape, DType dtype, size_t count) {
   return uninitialized(std::move(shape), dtype);
 }
 
+Ints Tensor::strides() const { return layout().strides; }
+
 Layout Tensor::layout() const {
   return is_dense() ? Layout::dense(shape_.sizes()) : Layout{shape_.sizes(), strides_};
 }
@@ -138,15 +140,19 @@ void Tensor::copy_to(void* out, DType dtype) const {
   }
 }
 
-void Tensor::require_readable(DType dtype, bool for_writing) const {
+void Tensor::require_type(DType dtype, bool for_writing) const {
   throw_if_error(status_);
   if (dtype != dtype_) {
     throw_if_error(invalid("data<", dtype, ">() of a ", dtype_, " tensor; to_vector converts"));
   }
-  if (!is_dense()) throw_if_error(invalid("data() of a strided view; clone() makes it dense"));
   if (for_writing && read_only_) {
     throw_if_error(invalid("data() of a read-only view; ask for a const element type"));
   }
+}
+
+size_t Tensor::dense_size() const {
+  if (!is_dense()) throw_if_error(invalid("data() of a strided view; clone() makes it dense"));
+  return size_;
 }
 
 void Tensor::require_one_element() const {

@@ -50,6 +50,7 @@ class Tensor {
   int64_t size() const { return size_; }
   int64_t byte_size() const { return size_ * size_of(dtype_); }
   bool is_dense() const { return strides_.empty(); }
+  Ints strides() const;  // In elements.
   Layout layout() const;
   std::byte* bytes() const { return data_; }  // The first element.
 
@@ -64,16 +65,19 @@ class Tensor {
 
   template <class T>
   std::span<T> data() & {  // T must be the dtype.
-    require_readable(dtype_of<T>(), !std::is_const_v<T>);
-    return {reinterpret_cast<T*>(data_), static_cast<size_t>(size_)};
+    return {first<T>(), dense_size()};
   }
   template <class T>
   std::span<const T> data() const& {
-    require_readable(dtype_of<T>(), false);
-    return {reinterpret_cast<const T*>(data_), static_cast<size_t>(size_)};
+    return {first<const T>(), dense_size()};
   }
   template <class T>
   void data() const&& = delete;  // It would dangle.
+  template <class T>
+  T* first() const {  // Where strides() count from.
+    require_type(dtype_of<T>(), !std::is_const_v<T>);
+    return reinterpret_cast<T*>(data_);
+  }
   template <class T>
   T item() const {  // Converts.
     require_one_element();
@@ -96,7 +100,8 @@ class Tensor {
                                     int64_t, T>;
 
   static Tensor to_hold(Shape shape, DType dtype, size_t count);
-  void require_readable(DType dtype, bool for_writing) const;
+  void require_type(DType dtype, bool for_writing) const;
+  size_t dense_size() const;
   void require_one_element() const;
 
   absl::Status status_;

@@ -14,4 +14,7 @@ template <class T>
 using NodeMap = absl::flat_hash_map<const NodeData*, T>;
 using NodeSet = absl::flat_hash_set<const NodeData*>;
 
+// How often each value is a root, an operand of those nodes, or a result of their regions.
+ValueMap<int> count_users(const std::vector<NodePtr>& nodes, const Values& roots);
+
 }  // namespace lazygrad

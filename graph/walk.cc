@@ -21,15 +21,15 @@ const Value* dependency(const NodeData& node, size_t i, bool with_regions) {
   return nullptr;
 }
 
-std::vector<NodePtr> order_until(const Values& roots, bool with_regions,
-                                 const std::function<bool(const Value&)>& is_boundary) {
+// `follow` gives the value to visit for one that is needed, or null to stop there.
+template <class Follow>
+std::vector<NodePtr> order_by(const Values& roots, bool with_regions, Follow follow) {
   std::vector<NodePtr> order;
   NodeSet seen;
   std::vector<std::pair<const NodePtr*, size_t>> stack;
-  const auto visit = [&](const Value& value) {
-    if (!is_boundary(value) && seen.insert(value.node.get()).second) {
-      stack.emplace_back(&value.node, 0);
-    }
+  const auto visit = [&](const Value& needed) {
+    const Value* value = follow(needed);
+    if (value != nullptr && seen.insert(value->node.get()).second) stack.emplace_back(&value->node, 0);
   };
   for (const Value& root : roots) {
     visit(root);
@@ -69,11 +69,27 @@ absl::StatusOr<NodePtr> rewrite_regions(const Graph& graph, const NodePtr& node,
 }  // namespace
 
 std::vector<NodePtr> topological_order(const Values& roots, int64_t first_id) {
-  return order_until(roots, false, [=](const Value& value) { return value.node->id < first_id; });
+  return order_by(roots, false, [=](const Value& value) { return value.node->id < first_id ? nullptr : &value; });
+}
+
+std::vector<NodePtr> topological_order(const Values& roots, const Redirect& redirect) {
+  return order_by(roots, false, [&](const Value& value) { return &redirect(value); });
 }
 
 std::vector<NodePtr> topological_order_with_regions(const Values& roots) {
-  return order_until(roots, true, [](const Value&) { return false; });
+  return order_by(roots, true, [](const Value& value) { return &value; });
+}
+
+ValueMap<int> count_users(const std::vector<NodePtr>& nodes, const Values& roots) {
+  ValueMap<int> users;
+  for (const Value& root : roots) ++users[root];
+  for (const NodePtr& node : nodes) {
+    for (const Value& operand : node->operands) ++users[operand];
+    for (const Region& region : node->regions) {
+      for (const Value& result : region.results) ++users[result];
+    }
+  }
+  return users;
 }
 
 Nodes with_operands(const Graph& graph, const NodePtr& node, const Nodes& operands) {
@@ -100,9 +116,10 @@ Nodes rewrite(const Graph& graph, const Values& roots, const Rule& rule,
     return nodes;
   };
   changed = given;
-  for (const NodePtr& original : order_until(roots, false, [&](const Value& value) {
-         return value.node->id < options.first_id || (!given.empty() && given.contains(value));
-       })) {
+  const auto follow = [&](const Value& value) {
+    return value.node->id < options.first_id || (!given.empty() && given.contains(value)) ? nullptr : &value;
+  };
+  for (const NodePtr& original : order_by(roots, false, follow)) {
     const Nodes operands = replacements(original->operands);
     absl::StatusOr<NodePtr> node = original;
     if (options.into_regions && !original->regions.empty()) {

@@ -10,6 +10,10 @@ namespace lazygrad {
 // The nodes that `roots` need, operands first, leaving out those older than first_id.
 std::vector<NodePtr> topological_order(const Values& roots, int64_t first_id = 0);
 
+// The same, as if each use of a value were one of what `redirect` gives for it.
+using Redirect = std::function<const Value&(const Value&)>;
+std::vector<NodePtr> topological_order(const Values& roots, const Redirect& redirect);
+
 // The same, with the nodes of each region before the node that owns it.
 std::vector<NodePtr> topological_order_with_regions(const Values& roots);
 

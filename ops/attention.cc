@@ -9,14 +9,14 @@ Types softmax_type(Inference& in) {
   return {type_of(in.node.operands[0])};
 }
 
-Node sum_kept(const Call& c, const Node& x) { return reduce_sum(x, c.axis(), kKeepDims); }
+Node sum_along(const Call& c, const Node& x) { return reduce_sum(x, c.axis(), kKeepDims); }
 
 Node peak_of(const Call& c, const Node& x) {
   if (x.shape()[c.axis()] == 0) return number_like(x, 0);
   return stop_gradient(reduce_max(x, c.axis(), kKeepDims));
 }
 
-Nodes reverse_softmax(const Call& c) { return {(c.g[0] - sum_kept(c, c.g[0] * c.y[0])) * c.y[0]}; }
+Nodes reverse_softmax(const Call& c) { return {(c.g[0] - sum_along(c, c.g[0] * c.y[0])) * c.y[0]}; }
 
 constexpr Op kSoftmax = {
     .name = "softmax",
@@ -25,7 +25,7 @@ constexpr Op kSoftmax = {
     .shape = softmax_type,
     .expand = [](const Call& c) -> Nodes {
       const Node weights = exp(c.x[0] - peak_of(c, c.x[0]));
-      return {weights * (1 / sum_kept(c, weights))};
+      return {weights * (1 / sum_along(c, weights))};
     },
     .reverse = reverse_softmax,
 };
@@ -37,9 +37,9 @@ constexpr Op kLogSoftmax = {
     .shape = softmax_type,
     .expand = [](const Call& c) -> Nodes {
       const Node shifted = c.x[0] - peak_of(c, c.x[0]);
-      return {shifted - log(sum_kept(c, exp(shifted)))};
+      return {shifted - log(sum_along(c, exp(shifted)))};
     },
-    .reverse = [](const Call& c) -> Nodes { return {c.g[0] - exp(c.y[0]) * sum_kept(c, c.g[0])}; },
+    .reverse = [](const Call& c) -> Nodes { return {c.g[0] - exp(c.y[0]) * sum_along(c, c.g[0])}; },
 };
 
 constexpr Op kMaskedSoftmax = {
@@ -56,7 +56,7 @@ constexpr Op kMaskedSoftmax = {
     .expand = [](const Call& c) -> Nodes {
       // Selecting on a float that is made once for the mask costs less than on the mask itself.
       const Node x = where(cast(c.x[1], c.x[0].dtype()) > 0, c.x[0], -kInfinity), peak = peak_of(c, x);
-      const Node weights = exp(x - where(equal(peak, -kInfinity), 0, peak)), total = sum_kept(c, weights);
+      const Node weights = exp(x - where(equal(peak, -kInfinity), 0, peak)), total = sum_along(c, weights);
       return {reshape(weights * (1 / where(equal(total, 0), 1, total)), c.x[0].shape())};
     },
     .reverse = reverse_softmax,

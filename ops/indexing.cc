@@ -153,12 +153,12 @@ GatherSizes::GatherSizes(const NodeData& node) : Around(node.operands[0].shape()
   outer_per_batch = node.operands[0].shape().part(batch_rank, node.axis()).count().size();
 }
 
-Node check_indices(const Node& indices, const Dim& size, std::string_view what) {
-  if (indices.ok() && !is_integer(indices.dtype())) {
+Node check_indices(const Operand& indices, const Dim& size, std::string_view what) {
+  if (indices.node() != nullptr && indices.node()->ok() && !is_integer(indices.dtype())) {
     return Node(invalid("needs integers as indices, not ", indices.dtype(), "; cast first"));
   }
   const Node wide = cast(indices, DType::i64);
-  return check(wide, logical_and(wide >= 0, wide < size), str(what, " is not from 0 to ", size - 1));
+  return check({wide, indices.source()}, logical_and(wide >= 0, wide < size), str(what, " is not from 0 to ", size - 1));
 }
 
 Node gather(const Operand& x, const Operand& indices, int axis) {

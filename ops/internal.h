@@ -51,7 +51,7 @@ struct GatherSizes : Around {
 };
 
 // i64 indices, which fail the run unless they are in [0, size).
-Node check_indices(const Node& indices, const Dim& size, std::string_view what);
+Node check_indices(const Operand& indices, const Dim& size, std::string_view what);
 
 // Marks a finished derivative.
 Node derivative(const Node& x, bool of_variable);

@@ -83,7 +83,8 @@ absl::Status visit_widened(const Tensor& tensor, F&& f) {
   return is_float(tensor.dtype()) ? f(double{}) : f(int64_t{});
 }
 
-inline constexpr AttributeSpec kAxis = {"axis", Kind::integer}, kShape = {"shape", Kind::shape};
+inline constexpr AttributeSpec kAxis = {"axis", Kind::integer}, kShape = {"shape", Kind::shape},
+ kStrides = {"strides", Kind::integers};
 
 // For expansions.
 int64_t wrap_axis(int64_t axis, int rank);  // One out of range is left for the op to refuse.

@@ -3,7 +3,7 @@
 namespace lazygrad {
 namespace {
 
-constexpr AttributeSpec kBegins = {"begins", Kind::shape}, kStrides = {"strides", Kind::integers};
+constexpr AttributeSpec kBegins = {"begins", Kind::shape};
 constexpr int kMaxParts = 1 << 20;
 
 // Whether the node's begins and strides put `part` inside `whole`, as far as is known yet.

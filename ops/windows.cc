@@ -4,7 +4,7 @@
 namespace lazygrad {
 namespace {
 
-constexpr AttributeSpec kSizes = {"sizes", Kind::integers}, kStrides = {"strides", Kind::integers},
+constexpr AttributeSpec kSizes = {"sizes", Kind::integers},
                         kDilations = {"dilations", Kind::integers};
 constexpr int64_t kMaxStep = int64_t{1} << 30;
 

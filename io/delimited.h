@@ -1,0 +1,39 @@
+// Delimited text as rows of cells, and cells as numbers.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace lazygrad {
+
+inline constexpr char kBlanks = ' ';  // As a delimiter: any run of spaces and tabs.
+
+using Row = std::span<const std::string_view>;
+// Calls `take` with each row that has something in it, and the line that it starts on.
+absl::Status for_each_row(std::string_view text, char delimiter,
+                          const std::function<absl::Status(Row cells, int64_t line)>& take);
+
+struct Number {
+  double real = 0;
+  std::optional<int64_t> whole = {};
+};
+// The other of '.' and ',' may group thousands, as may spaces and apostrophes.
+std::optional<Number> parse_number(std::string_view cell, char decimal_mark);
+bool is_missing(std::string_view cell);  // Empty, or a mark such as NA.
+
+// How a file is laid out, as its first rows show.
+struct Dialect {
+  char delimiter = ',', decimal_mark = '.';
+  int64_t first_line = 1;  // Of the data.
+  std::vector<std::string> names;
+  std::vector<bool> is_numeric;
+};
+absl::StatusOr<Dialect> detect_dialect(std::string_view text);
+
+}  // namespace lazygrad

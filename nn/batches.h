@@ -1,0 +1,47 @@
+// Runs an entry on chosen rows of a data set.
+#pragma once
+
+#include <span>
+
+#include "lazygrad/runtime/session.h"
+
+namespace lazygrad::nn {
+
+// `data` in the shape of `input`, where that takes no guess: rows may be flattened or unflattened,
+// and axes of size 1 added or dropped. Also checks that it converts to the input's dtype.
+absl::StatusOr<Tensor> shaped_for(const Node& input, const Tensor& data);
+
+class Batches {
+ public:
+  // Refuses data that holds a NaN.
+  static absl::StatusOr<Batches> create(Session& session, std::string_view entry, const Tensors& data, int64_t batch_size);
+
+  int64_t rows() const { return rows_; }
+  int64_t count() const { return count_; }
+  int64_t first_row(int64_t batch) const { return batch < count_ ? batch * batch_size_ : rows_; }
+  const std::vector<std::string>& scalar_outputs() const { return scalars_; }
+
+  // Runs one batch of the rows in that order, or in their own if it is empty. Sets `values` to the
+  // scalar outputs.
+  absl::Status run(int64_t batch, const Ints& order, std::vector<double>& values);
+
+ private:
+  struct Bound {
+    Tensors feeds, unconverted;  // The same tensors, unless the data has another dtype.
+    BoundEntry entry;
+  };
+  Batches(Session& session, std::string_view entry) : session_(&session), entry_(entry) {}
+  absl::StatusOr<Bound*> bound_for(int64_t size);
+
+  Session* session_;
+  std::string entry_;
+  Tensors data_;
+  std::vector<DType> dtypes_;
+  std::vector<std::string> scalars_;
+  int64_t rows_ = -1, batch_size_ = 0, count_ = 0;
+  std::map<int64_t, Bound> bound_;
+};
+
+absl::Status check_has_no_nan(const Tensor& data);
+
+}  // namespace lazygrad::nn

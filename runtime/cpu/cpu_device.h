@@ -1,0 +1,14 @@
+// The fast device: a part becomes one flat list of SIMD kernels over one arena.
+#pragma once
+
+#include "lazygrad/runtime/device.h"
+#include "lazygrad/runtime/thread_pool.h"
+
+namespace lazygrad {
+
+struct CpuOptions {
+  bool fuse = true, reuse_buffers = true;
+};
+std::unique_ptr<Device> make_cpu_device(ThreadPool& pool, CpuOptions options);
+
+}  // namespace lazygrad

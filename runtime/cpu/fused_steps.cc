@@ -1,0 +1,110 @@
+// Turns the region of a fused node into a loop.
+#include "lazygrad/graph/build.h"
+#include "lazygrad/graph/leaves.h"
+#include "lazygrad/graph/value_map.h"
+#include "lazygrad/graph/walk.h"
+#include "lazygrad/runtime/cpu/steps.h"
+#include "lazygrad/runtime/passes/passes.h"
+
+namespace lazygrad::cpu {
+namespace {
+
+struct Selected {
+  InstructionKernel kernel;
+  Values operands;
+};
+
+// One kernel for a node and the node of an operand, where there is one: each pass over a tile
+// costs about as much as the arithmetic in it.
+Selected select_kernel(const NodeData& node, ValueMap<int>& users) {
+  const Values& x = node.operands;
+  if (node.is("cast")) return {find_cast(x[0].dtype(), node.dtype()), x};
+  const DType dtype = x.back().dtype();
+  for (size_t i = 0; i < std::min<size_t>(x.size(), 2); ++i) {
+    const NodeData& inner = *x[i].node;
+    const bool is_cheap_to_repeat = node.is("where") || users[x[i]] == 1;
+    if (inner.operands.size() != 2 || inner.operands[0].dtype() != dtype || !is_cheap_to_repeat ||
+        inner.shape() != node.shape()) {
+      continue;
+    }
+    const bool is_first = i == 0 || node.is("add") || node.is("multiply");
+    const std::string name = std::string(node.op->name).append(is_first ? "(" : "(,").append(inner.op->name).append(")");
+    if (const InstructionKernel both = find_vector_kernel(name, dtype)) {
+      return {both, joined(joined(inner.operands, part_of(x, 0, i)), part_of(x, i + 1))};
+    }
+  }
+  return {find_kernel(node.op->name, dtype), x};
+}
+
+AxisSet flat_axes(const Shape& shape, int rank) {
+  AxisSet flat = 0;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (rank - axis > shape.rank() || shape[axis - rank] == 1) flat |= AxisSet{1} << axis;
+  }
+  return flat;
+}
+
+Ints loop_sizes(const std::vector<NodePtr>& nodes) {
+  Ints reversed;
+  for (const NodePtr& node : nodes) {
+    const Shape& shape = node->shape();
+    reversed.resize(std::max<size_t>(reversed.size(), shape.rank()), 1);
+    for (int i = 0; i < shape.rank(); ++i) reversed[i] = std::max(reversed[i], shape[-1 - i].size());
+  }
+  return {reversed.rbegin(), reversed.rend()};
+}
+
+}  // namespace
+
+Arrays lower_fused(const Lowered& op) {
+  const Region& region = op.node.regions[0];
+  const std::vector<NodePtr> nodes = topological_order(region.results);
+  ValueMap<int> users = count_users(nodes, region.results);
+  NodeMap<Selected> selected;
+  for (const Value& result : region.results) selected[result.node.get()];
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if ((*node)->operands.empty() || !selected.contains(node->get())) continue;
+    Selected choice = select_kernel(**node, users);
+    for (const Value& operand : choice.operands) selected[operand.node.get()];
+    selected[node->get()] = std::move(choice);
+  }
+
+  Loop loop{loop_sizes(nodes)};
+  const int rank = static_cast<int>(loop.sizes.size());
+  NodeMap<size_t> term_of;
+  for (size_t i = 0; i < region.parameters.size(); ++i) {
+    const Tensor* constant = constant_of(op.node.operands[i]);
+    term_of[region.parameters[i].node.get()] =
+        constant != nullptr && constant->size() == 1
+            ? loop.add({.kind = Term::Kind::constant, .dtype = constant->dtype(), .flat = flat_axes({}, rank), .value = *constant})
+            : loop.load(op.x[i]);
+  }
+  for (const NodePtr& node : nodes) {
+    if (node->operands.empty() || !selected.contains(node.get())) continue;
+    const auto& [kernel, operands] = selected[node.get()];
+    Term term{.kind = is_reduction(*node) ? Term::Kind::reduce : Term::Kind::map,
+              .dtype = node->dtype(),
+              .flat = flat_axes(node->shape(), rank),
+              .kernel = kernel};
+    for (const Value& operand : operands) term.operands.push_back(term_of[operand.node.get()]);
+    term_of[node.get()] = loop.add(std::move(term));
+  }
+
+  const Ints order = loop.best_order();
+  Arrays results;
+  for (size_t i = 0; i < region.results.size(); ++i) {
+    const Value& result = region.results[i];
+    const int added = rank - result.shape().rank();
+    Ints own_order;
+    for (const int64_t axis : order) {
+      if (axis >= added) own_order.push_back(axis - added);
+    }
+    const std::optional<Array>& destination = op.destinations[i];
+    results.push_back(destination ? *destination : op.program.temporary(result.dtype(), result.shape().sizes(), own_order));
+    loop.store(term_of[result.node.get()], results.back());
+  }
+  emit_loop(op.program, std::move(loop));
+  return results;
+}
+
+}  // namespace lazygrad::cpu

@@ -1,0 +1,196 @@
+// The register-blocked tiles of matrix products.
+#include <utility>
+
+#include "lazygrad/runtime/cpu/kernels/kernels.h"
+#include "lazygrad/runtime/cpu/kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "runtime/cpu/kernels/matmul_kernels.cc"
+#include "hwy/foreach_target.h"  // Includes this file again for each target.
+
+#include "hwy/highway.h"
+#include "lazygrad/runtime/cpu/kernels/shuffle-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lazygrad::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 32 : 16;
+
+// Not inlined, so that the common case keeps its registers.
+template <class T>
+HWY_NOINLINE void store_ragged(const PanelJob& job, const T* tile, const int64_t* c_rows, int rows, int64_t width) {
+  for (int i = 0; i < rows; ++i, tile += width) {
+    T* const c = static_cast<T*>(job.c) + c_rows[i];
+    if (job.accumulate) {
+      for (int64_t j = 0; j < job.columns; ++j) c[j] += tile[j];
+    } else {
+      copy_rows(tile, 0, false, c, 0, 1, job.columns);
+    }
+  }
+}
+
+template <class T, int rows, int vectors>
+void multiply_panel(const PanelJob& job) {
+  const hn::ScalableTag<T> d;
+  using V = hn::Vec<decltype(d)>;
+  constexpr int64_t lanes = kLanes<T>, width = vectors * lanes;
+  for (int64_t first = 0; first < job.tiles * rows; first += rows) {
+    const T* a[rows];
+    V totals[rows][vectors];
+#pragma GCC unroll 8
+    for (int i = 0; i < rows; ++i) {
+      a[i] = static_cast<const T*>(job.a) + job.a_rows[first + i];
+#pragma GCC unroll 8
+      for (int v = 0; v < vectors; ++v) totals[i][v] = hn::Zero(d);
+    }
+    const auto* const panel = static_cast<const T*>(job.b);
+    const int64_t *const a_depth = job.a_depth + job.depth, *const b_depth = job.b_depth + job.depth;
+    int64_t k = -job.depth;
+    do {
+      const int64_t along = a_depth[k];
+      const T* const from = panel + b_depth[k];
+      V b[vectors];
+#pragma GCC unroll 8
+      for (int v = 0; v < vectors; ++v) b[v] = hn::LoadU(d, from + v * lanes);
+#pragma GCC unroll 8
+      for (int i = 0; i < rows; ++i) {
+        const V factor = hn::Set(d, a[i][along]);
+#pragma GCC unroll 8
+        for (int v = 0; v < vectors; ++v) totals[i][v] = hn::MulAdd(factor, b[v], totals[i][v]);
+      }
+    } while (++k != 0);
+
+    HWY_ALIGN T ragged[rows * width];
+    const bool is_whole = job.columns == width, adds = is_whole && job.accumulate;
+    T* const c = static_cast<T*>(job.c);
+    const int64_t* const c_rows = job.c_rows + first;
+#pragma GCC unroll 8
+    for (int i = 0; i < rows; ++i) {
+      T* const out = is_whole ? c + c_rows[i] : ragged + i * width;
+#pragma GCC unroll 8
+      for (int v = 0; v < vectors; ++v) {
+        hn::StoreU(adds ? totals[i][v] + hn::LoadU(d, out + v * lanes) : totals[i][v], d, out + v * lanes);
+      }
+    }
+    if (!is_whole) store_ragged(job, ragged, c_rows, rows, width);
+  }
+}
+
+template <class T>
+void pack(const PackJob& job) {
+  const auto* const b = static_cast<const T*>(job.b);
+  auto* const out = static_cast<T*>(job.out);
+  const int64_t depth = job.depth, columns = job.columns, stride = job.column_stride, width = job.width;
+  const int64_t* const offsets = job.b_depth;
+  if (const hn::ScalableTag<T> d; stride == 1 && columns == width) {
+    for (int64_t k = 0; k < depth; ++k) {
+      const T* const row = b + offsets[k];
+      for (int64_t j = 0; j < width; j += kLanes<T>) hn::Store(hn::LoadU(d, row + j), d, out + k * width + j);
+    }
+    return;
+  }
+  for (int64_t k = 0, end = 0; k < depth; k = end) {
+    // Each evenly spaced stretch of the depth is one copy.
+    const int64_t spacing = k + 1 < depth ? offsets[k + 1] - offsets[k] : 0;
+    for (end = job.is_even ? depth : k + 1; end < depth && offsets[end] - offsets[end - 1] == spacing;) ++end;
+    copy_strided(b + offsets[k], spacing, stride, out + k * width, width, 1, end - k, columns);
+  }
+}
+
+template <class T, int rows>
+void multiply_dots(const DotJob& job) {
+  const hn::ScalableTag<T> d;
+  using V = hn::Vec<decltype(d)>;
+  constexpr int64_t lanes = kLanes<T>;
+  const T* b[kDotColumns];
+  for (int j = 0; j < kDotColumns; ++j) b[j] = static_cast<const T*>(job.b) + job.b_columns[HWY_MIN(j, job.columns - 1)];
+  const bool is_contiguous = job.columns == kDotColumns && job.c_columns[1] - job.c_columns[0] == 1 &&
+                             job.c_columns[2] - job.c_columns[0] == 2 && job.c_columns[3] - job.c_columns[0] == 3;
+  for (int64_t first = 0; first < job.tiles * rows; first += rows) {
+    V totals[rows][kDotColumns];
+#pragma GCC unroll 24
+    for (int i = 0; i < rows * kDotColumns; ++i) totals[i / kDotColumns][i % kDotColumns] = hn::Zero(d);
+    for (const Segment* segment = job.segments; segment != job.segments + job.segment_count; ++segment) {
+      const T* a[rows];
+#pragma GCC unroll 8
+      for (int i = 0; i < rows; ++i) a[i] = static_cast<const T*>(job.a) + job.a_rows[first + i] + (segment->a - segment->b);
+      const int64_t last = segment->b + segment->length - lanes;
+      int64_t k = segment->b;
+      for (; k <= last; k += lanes) {
+        V left[rows];
+#pragma GCC unroll 8
+        for (int i = 0; i < rows; ++i) left[i] = hn::LoadU(d, a[i] + k);
+#pragma GCC unroll 8
+        for (int j = 0; j < kDotColumns; ++j) {
+          const V right = hn::LoadU(d, b[j] + k);
+#pragma GCC unroll 8
+          for (int i = 0; i < rows; ++i) totals[i][j] = hn::MulAdd(left[i], right, totals[i][j]);
+        }
+      }
+      if (k == last + lanes) continue;
+      const auto is_counted_already = hn::FirstN(d, k - last);
+#pragma GCC unroll 24
+      for (int n = 0; n < rows * kDotColumns; ++n) {
+        const int i = n / kDotColumns, j = n % kDotColumns;
+        totals[i][j] = totals[i][j] + hn::IfThenZeroElse(is_counted_already, hn::LoadU(d, a[i] + last) * hn::LoadU(d, b[j] + last));
+      }
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < rows; ++i) {
+      const hn::Full128<T> narrow;
+      T* const c = static_cast<T*>(job.c) + job.c_rows[first + i];
+      T sums[kDotColumns];
+      T* const out = is_contiguous ? c + job.c_columns[0] : sums;
+#pragma GCC unroll 2
+      for (int j = 0; j < kDotColumns; j += kNarrow<T>) {
+        const auto sum = fold_each(Add(), &totals[i][j]);
+        hn::StoreU(is_contiguous && job.accumulate ? sum + hn::LoadU(narrow, out + j) : sum, narrow, out + j);
+      }
+      for (int64_t j = 0; j < job.columns && !is_contiguous; ++j) {
+        c[job.c_columns[j]] = job.accumulate ? c[job.c_columns[j]] + sums[j] : sums[j];
+      }
+    }
+  }
+}
+
+template <class T, int rows, int vectors>
+constexpr void add_tile(MatmulKernels& kernels) {
+  // Wide tiles are for few rows, which would otherwise wait on their own sums.
+  constexpr bool is_useful = vectors <= 4 || (rows == 1 && vectors == kMaxTileVectors);
+  if constexpr (is_useful && (rows == 1 || rows * vectors + vectors + 1 <= kRegisters)) {
+    kernels.panel[rows][vectors] = multiply_panel<T, rows, vectors>;
+  }
+  if constexpr (vectors == 1 && rows <= (kRegisters == 32 ? 4 : 3)) {
+    kernels.dot[rows] = multiply_dots<T, rows>;
+    kernels.dot_rows = rows;
+  }
+}
+
+template <class T, int... i>
+constexpr MatmulKernels all_tiles(std::integer_sequence<int, i...>) {
+  MatmulKernels kernels{.lanes = kLanes<T>, .pack = pack<T>};
+  (add_tile<T, i / kMaxTileVectors + 1, i % kMaxTileVectors + 1>(kernels), ...);
+  return kernels;
+}
+
+template <class T>
+constexpr MatmulKernels kKernels = all_tiles<T>(std::make_integer_sequence<int, kMaxTileRows * kMaxTileVectors>());
+
+const MatmulKernels* find_for_target(bool is_double) { return is_double ? &kKernels<double> : &kKernels<float>; }
+
+}  // namespace
+}  // namespace lazygrad::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lazygrad::cpu {
+
+HWY_EXPORT(find_for_target);
+
+const MatmulKernels& find_matmul_kernels(DType dtype) {
+  return *HWY_DYNAMIC_DISPATCH(find_for_target)(dtype == DType::f64);
+}
+
+}  // namespace lazygrad::cpu
+#endif

@@ -1,0 +1,127 @@
+// Instructions as plain loops, for what is rarely hot: integers, booleans, casts and rare functions.
+#include <cstring>
+
+#include "lazygrad/graph/element.h"
+#include "lazygrad/ops/scalar.h"
+#include "lazygrad/runtime/cpu/kernels/kernels.h"
+
+namespace lazygrad::cpu {
+namespace {
+
+// Padding holds any bytes, which a bool may not.
+template <class T>
+using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+
+template <auto f, class Out, class... In, size_t... i>
+void map_blocks(const Instruction& code, std::byte* const* bases, std::index_sequence<i...>) {
+  for (int64_t row = 0; row < code.rows; ++row) {
+    for (int64_t block = 0; block < code.columns; ++block) {
+      const auto at = [&](const Stream& s) { return s.at(bases) + row * s.row + block * s.step; };
+      const std::byte* const in[] = {at(code.in[i])...};
+      Out values[kBlock];
+      for (int j = 0; j < kBlock; ++j) values[j] = static_cast<Out>(f(reinterpret_cast<const In*>(in[i])[j]...));
+      std::memcpy(at(code.out), values, sizeof(values));
+    }
+  }
+}
+
+template <auto f, class Out, class... In>
+void map(const Instruction& code, std::byte* const* bases) {
+  map_blocks<f, Out, In...>(code, bases, std::index_sequence_for<In...>());
+}
+
+template <auto f, class T>
+void reduce(const Instruction& code, std::byte* const* bases) {
+  const auto* in = reinterpret_cast<const T*>(code.in[0].at(bases));
+  auto* out = reinterpret_cast<T*>(code.out.at(bases));
+  const int64_t rows = code.rows, columns = code.columns;
+  for (int64_t outer = 0; outer < code.outer; ++outer, in += rows * columns) {
+    for (int64_t column = 0; column < columns; ++column) {
+      T total = in[column];
+      for (int64_t row = 1; row < rows; ++row) total = f(total, in[row * columns + column]);
+      *out++ = total;
+    }
+  }
+}
+
+template <class T>
+void copy(const Instruction& code, std::byte* const* bases) {
+  const Stream from = code.in[0], to = code.out;
+  for (int64_t row = 0; row < code.rows; ++row) {
+    const std::byte* in = from.at(bases) + row * from.row;
+    std::byte* out = to.at(bases) + row * to.row;
+    if (from.step == sizeof(T) && to.step == sizeof(T)) {
+      std::memmove(out, in, code.columns * sizeof(T));
+      continue;
+    }
+    for (int64_t j = code.columns; j > 0; --j, in += from.step, out += to.step) std::memcpy(out, in, sizeof(T));
+  }
+}
+
+template <class To, class From>
+Stored<To> convert_stored(From x) {
+  return convert<To>(x);
+}
+
+constexpr auto kAdd = [](auto a, auto b) { return a + b; };
+constexpr auto kMultiply = [](auto a, auto b) { return a * b; };
+constexpr auto kMaximum = [](auto a, auto b) { return scalar::maximum(a, b); };
+constexpr auto kMinimum = [](auto a, auto b) { return scalar::minimum(a, b); };
+
+template <class T>
+InstructionKernel find_for_integers(std::string_view name) {
+  if (name == "add") return map<kAdd, T, T, T>;
+  if (name == "subtract") return map<[](T a, T b) { return a - b; }, T, T, T>;
+  if (name == "multiply") return map<kMultiply, T, T, T>;
+  if (name == "negative") return map<[](T a) { return -a; }, T, T>;
+  if (name == "abs") return map<scalar::abs<T>, T, T>;
+  if (name == "pow") return map<scalar::pow<T>, T, T, T>;
+  if (name == "maximum") return map<kMaximum, T, T, T>;
+  if (name == "minimum") return map<kMinimum, T, T, T>;
+  if (name == "reduce_max") return reduce<kMaximum, T>;
+  if (name == "reduce_min") return reduce<kMinimum, T>;
+  if constexpr (std::is_same_v<T, int64_t>) {
+    if (name == "reduce_sum") return reduce<kAdd, T>;
+    if (name == "reduce_prod") return reduce<kMultiply, T>;
+  }
+  return nullptr;
+}
+
+template <class T>
+InstructionKernel find_for_numbers(std::string_view name) {
+  if (name == "equal") return map<[](T a, T b) { return a == b; }, uint8_t, T, T>;
+  if (name == "less") return map<[](T a, T b) { return a < b; }, uint8_t, T, T>;
+  if (name == "less_equal") return map<[](T a, T b) { return a <= b; }, uint8_t, T, T>;
+  if (name == "floor_divide") return map<scalar::floor_divide<T>, T, T, T>;
+  if (name == "remainder") return map<scalar::remainder<T>, T, T, T>;
+  if constexpr (std::is_integral_v<T>) return find_for_integers<T>(name);
+  return nullptr;
+}
+
+}  // namespace
+
+InstructionKernel find_scalar_kernel(std::string_view name, DType dtype) {
+  if (name == "copy") return visit_width(dtype, []<class T>(T) -> InstructionKernel { return copy<T>; });
+  if (name == "where") {
+    return visit_width(dtype, []<class T>(T) -> InstructionKernel {
+      return map<[](uint8_t condition, T a, T b) { return condition != 0 ? a : b; }, T, uint8_t, T, T>;
+    });
+  }
+  return visit_dtype(dtype, [&]<class T>(T) -> InstructionKernel {
+    if constexpr (kIsHalf<T>) {
+      return nullptr;
+    } else {
+      return find_for_numbers<Stored<T>>(name);
+    }
+  });
+}
+
+InstructionKernel find_cast(DType from, DType to) {
+  return visit_dtype(from, [=]<class From>(From) {
+    return visit_dtype(to, []<class To>(To) -> InstructionKernel {
+      return map<convert_stored<To, Stored<From>>, Stored<To>, Stored<From>>;
+    });
+  });
+}
+
+}  // namespace lazygrad::cpu

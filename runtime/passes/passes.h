@@ -1,0 +1,46 @@
+// The passes, in the order that planning runs them. Each gives new values for `roots`, and since
+// only what those need is kept, each also prunes.
+#pragma once
+
+#include <functional>
+
+#include "lazygrad/graph/op.h"
+
+namespace lazygrad {
+
+// Makes one loop of scans that differ only in what they record, as differentiating leaves them.
+Nodes merge_scans(const Graph& graph, const Values& roots);
+
+// Fixes the named sizes and the mode, and drops markers such as stop_gradient.
+Nodes specialize(const Graph& graph, const Values& roots, const Sizes& sizes, Mode mode);
+
+// Makes each float value fail the run if it holds a NaN or an infinity.
+Nodes check_finite(const Graph& graph, const Values& roots);
+
+// Leaves primitives and the composites that `keep` accepts. Reductions keep their axes.
+Nodes expand_composites(const Graph& graph, const Values& roots,
+                        const std::function<bool(const NodeData&)>& keep);
+
+// Computes what depends on constants alone, within limits of size and work.
+Nodes fold_constants(const Graph& graph, const Values& roots);
+
+// Algebraic rewrites that change no value, NaN and infinity included.
+Nodes simplify(const Graph& graph, const Values& roots);
+
+// Common subexpressions.
+Nodes merge_duplicates(const Graph& graph, const Values& roots);
+
+// Drops what scans compute in vain, and moves out of them what need not wait for the step before.
+Nodes tighten_loops(const Graph& graph, const Values& roots);
+
+// The rest are for devices to run on their parts.
+
+// Computes half types in f32, between casts.
+Nodes widen_halves(const Graph& graph, const Values& roots);
+
+// Puts every elementwise op and reduction in a node of the op "fused", whose region is one loop.
+// With `join` false, each gets a node of its own.
+Nodes fuse(const Graph& graph, const Values& roots, bool join = true);
+bool is_reduction(const NodeData& node);
+
+}  // namespace lazygrad

@@ -1,0 +1,159 @@
+#include "lazygrad/runtime/plan.h"
+
+#include "lazygrad/graph/build.h"
+#include "lazygrad/graph/leaves.h"
+#include "lazygrad/graph/value_map.h"
+#include "lazygrad/graph/walk.h"
+#include "lazygrad/runtime/cpu/cpu_device.h"
+#include "lazygrad/runtime/passes/passes.h"
+#include "lazygrad/runtime/reference/reference_device.h"
+#include "lazygrad/runtime/scheduler.h"
+
+namespace lazygrad {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+Mode mode_of(const StoredEntry& entry) {
+  if (entry.mode) return *entry.mode;
+  if (!entry.updates.empty()) return Mode::training;
+  for (const NodePtr& node : topological_order_with_regions(entry.roots())) {
+    if (node->is("derivative") && node->get("of_variable") != 0) return Mode::training;
+  }
+  return Mode::inference;
+}
+
+// Adds the updates that nodes such as batch norm ask for. Those of one variable apply in turn.
+absl::Status add_implied_updates(const Graph& graph, StoredEntry& entry) {
+  const size_t given = entry.updates.size();
+  ValueMap<size_t> place;
+  for (size_t i = 0; i < given; ++i) place[entry.updates[i].first] = i;
+  for (const NodePtr& node : topological_order(entry.roots())) {
+    if (!node->is("with_update")) continue;
+    const Value &variable = node->operands[2], &value = node->operands[3];
+    const Tensor* enabled = constant_of(node->operands[1]);
+    if (variable.node->op != &kVariable || (enabled != nullptr && !enabled->item<bool>())) continue;
+    const auto [found, is_new] = place.try_emplace(variable, entry.updates.size());
+    if (is_new) {
+      entry.updates.emplace_back(variable, value);
+    } else if (found->second < given) {
+      return invalid(describe(*value.node), ": variable '", variable.node->get<std::string>("name"), "' is updated twice");
+    } else {
+      Value& so_far = entry.updates[found->second].second;
+      const Node next = rewrite(graph, {value}, nullptr, {.from = {variable}, .to = {{graph, so_far}}})[0];
+      LG_RETURN_IF_ERROR(next.status());
+      so_far = next.value();
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Values> run_passes(const Graph& graph, Values roots, const Sizes& sizes, Mode mode,
+                                  const Device& device, const SessionOptions& options) {
+  using Pass = std::function<Nodes(const Graph&, const Values&)>;
+  std::vector<Pass> passes = {merge_scans, [&](const Graph& g, const Values& v) { return specialize(g, v, sizes, mode); }};
+  if (options.check_finite) passes.emplace_back(check_finite);
+  passes.emplace_back([&](const Graph& g, const Values& v) {
+    return expand_composites(g, v, [&](const NodeData& node) { return device.takes_whole(node) && !device.refusal(node); });
+  });
+  if (options.optimize) {
+    // Each round uncovers work for the other passes.
+    passes.insert(passes.end(), {fold_constants, simplify, merge_duplicates, tighten_loops, fold_constants, simplify, merge_duplicates});
+  }
+  for (const Pass& pass : passes) {
+    const Nodes results = pass(graph, roots);
+    LG_RETURN_IF_ERROR(first_error(results));
+    roots = to_values(results);
+  }
+  return roots;
+}
+
+// Fills in what the plan reads, and gives the function of those.
+absl::StatusOr<Part> close_over_leaves(const Graph& graph, const StoredEntry& entry, const Values& roots, Plan& plan) {
+  Values inputs, variables, run_counts;
+  NodeMap<size_t> place;
+  const auto add_variable = [&](const NodePtr& node) {
+    if (place.try_emplace(node.get(), variables.size()).second) variables.push_back({node});
+    return place[node.get()];
+  };
+  for (const NodePtr& node : topological_order(roots)) {
+    if (node->op == &kInput) inputs.push_back({node});
+    if (node->op == &kVariable) add_variable(node);
+    if (node->op == &kRunCount) run_counts.push_back({node});
+  }
+  Part part{.graph = graph, .overwrites = std::vector<int>(entry.outputs.size(), -1)};
+  for (size_t i = 0; i < entry.outputs.size(); ++i) plan.outputs.emplace_back(entry.outputs[i].first, type_of(roots[i]));
+  for (const auto& [variable, value] : entry.updates) {
+    if (const Type found = type_of(roots[part.overwrites.size()]); found != type_of(variable)) {
+      return invalid("variable '", variable.node->get<std::string>("name"), "' is ", type_of(variable),
+                     ", but its update is ", found);
+    }
+    plan.updated.push_back(add_variable(variable.node));
+    part.overwrites.push_back(static_cast<int>(inputs.size() + plan.updated.back()));
+  }
+  for (const Value& input : inputs) plan.inputs.emplace_back(input.node->get<std::string>("name"), type_of(input));
+  for (const Value& variable : variables) plan.variables.push_back(variable.node);
+  plan.draws = !run_counts.empty();
+
+  Nodes parameters;
+  for (const Value& leaf : joined(inputs, variables)) parameters.push_back(parameter_node(graph, type_of(leaf)));
+  const Node run_count = parameter_node(graph, {DType::i64});
+  const Nodes results = rewrite(graph, roots, nullptr,
+                                {.from = joined(joined(inputs, variables), run_counts),
+                                 .to = joined(parameters, Nodes(run_counts.size(), run_count))});
+  LG_RETURN_IF_ERROR(first_error(results));
+  part.function = {to_values(joined(parameters, {run_count})), to_values(results)};
+  return part;
+}
+
+}  // namespace
+
+int64_t Plan::output_bytes() const {
+  int64_t bytes = 0;
+  for (const auto& [name, type] : outputs) bytes += type.byte_size();
+  return bytes;
+}
+
+Planner::Planner(SessionOptions given)
+    : options(std::move(given)),
+      pool_(options.threads > 0 ? options.threads : available_cores()),
+      cpu_(make_cpu_device(pool_, {.fuse = options.optimize, .reuse_buffers = options.reuse_buffers})),
+      reference_(make_reference_device()) {}
+
+absl::StatusOr<std::unique_ptr<Planner>> Planner::create(SessionOptions options) {
+  if (options.threads < 0 || options.threads > kMaxThreads) {
+    return invalid("threads must be from 0 to ", kMaxThreads, ", not ", options.threads);
+  }
+  std::unique_ptr<Planner> planner(new Planner(std::move(options)));
+  const std::vector<const Device*> all = {planner->cpu_.get(), planner->reference_.get()};
+  const std::string& name = planner->options.device;
+  const auto chosen = std::find_if(all.begin(), all.end(), [&](const Device* device) { return device->name() == name; });
+  if (chosen == all.end()) return absl::NotFoundError(str("no device is named '", name, "'; there are: cpu, reference"));
+  planner->devices_.assign(chosen, planner->options.allow_fallback ? all.end() : chosen + 1);
+  return planner;
+}
+
+absl::StatusOr<Plan> Planner::plan(const Graph& graph, const StoredEntry& entry, const Sizes& sizes,
+                                   KernelLog* log) const {
+  return plan_on(devices_, options, graph, entry, sizes, log);
+}
+
+absl::StatusOr<Plan> Planner::plan_initial_values(const Graph& graph, const StoredEntry& entry) const {
+  return plan_on({cpu_.get(), reference_.get()}, {.kernels = options.kernels}, graph, entry, {}, nullptr);
+}
+
+absl::StatusOr<Plan> Planner::plan_on(const std::vector<const Device*>& devices, const SessionOptions& how,
+                                      const Graph& graph, const StoredEntry& given, const Sizes& sizes,
+                                      KernelLog* log) const {
+  StoredEntry entry = given;
+  const Mode mode = mode_of(entry);
+  if (mode == Mode::training && !entry.only_reads) LG_RETURN_IF_ERROR(add_implied_updates(graph, entry));
+  LG_ASSIGN_OR_RETURN(const Values roots, run_passes(graph, entry.roots(), sizes, mode, *devices[0], how));
+  Plan plan;
+  LG_ASSIGN_OR_RETURN(Part whole, close_over_leaves(graph, entry, roots, plan));
+  whole.log = log;
+  LG_ASSIGN_OR_RETURN(plan.executable, (Scheduler{devices, how.kernels, how.reuse_buffers}.compile(whole)));
+  return plan;
+}
+
+}  // namespace lazygrad

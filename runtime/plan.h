@@ -1,0 +1,54 @@
+// From an entry and its feeds' sizes to something that runs.
+#pragma once
+
+#include "lazygrad/graph/graph_state.h"
+#include "lazygrad/runtime/device.h"
+#include "lazygrad/runtime/session.h"
+#include "lazygrad/runtime/thread_pool.h"
+
+namespace lazygrad {
+
+// An entry compiled for one set of sizes. It never changes.
+struct Plan {
+  // The executable's buffers are these, in this order.
+  std::vector<std::pair<std::string, Type>> inputs;
+  std::vector<NodePtr> variables;
+  bool draws = false;  // Whether it reads the run count. Its buffer is there either way.
+  std::vector<std::pair<std::string, Type>> outputs;
+  std::vector<size_t> updated;  // Places in `variables`.
+
+  std::unique_ptr<Executable> executable;
+  int64_t output_bytes() const;
+};
+
+// The sizes that the feeds give to names, after checking the feeds against the graph's inputs.
+absl::StatusOr<Sizes> sizes_from_feeds(const Graph& graph, const Tensors& feeds);
+
+// A value for each name in the inputs' shapes: the one given, or `otherwise`.
+absl::StatusOr<Sizes> complete_sizes(const Graph& graph, const Sizes& given, int64_t otherwise);
+
+// The inputs that an entry needs.
+std::vector<NodePtr> inputs_of(const StoredEntry& entry);
+
+class Planner {
+ public:
+  static absl::StatusOr<std::unique_ptr<Planner>> create(SessionOptions options);
+  absl::StatusOr<Plan> plan(const Graph& graph, const StoredEntry& entry, const Sizes& sizes,
+                            KernelLog* log) const;
+  // Values that need no feeds. They have the same bits whatever the session's device.
+  absl::StatusOr<Plan> plan_initial_values(const Graph& graph, const StoredEntry& entry) const;
+
+  const SessionOptions options;
+
+ private:
+  explicit Planner(SessionOptions options);
+  absl::StatusOr<Plan> plan_on(const std::vector<const Device*>& devices, const SessionOptions& how,
+                               const Graph& graph, const StoredEntry& entry, const Sizes& sizes,
+                               KernelLog* log) const;
+
+  ThreadPool pool_;
+  std::unique_ptr<Device> cpu_, reference_;
+  std::vector<const Device*> devices_;
+};
+
+}  // namespace lazygrad

@@ -1,0 +1,23 @@
+// Splits a function between devices, and runs the parts in order.
+#pragma once
+
+#include <map>
+
+#include "lazygrad/runtime/device.h"
+#include "lazygrad/runtime/session.h"
+
+namespace lazygrad {
+
+struct Scheduler {
+  std::vector<const Device*> devices;  // Each node goes to the first that takes it.
+  const std::map<std::string, Kernel>& kernels;
+  bool reuse_buffers = true;
+
+  Compiled compile(const Part& whole) const;
+};
+
+// scan, cond and call, which the scheduler runs itself.
+bool is_control(const NodeData& node);
+Compiled compile_control(const Scheduler& scheduler, const Part& whole, const NodePtr& node);
+
+}  // namespace lazygrad
