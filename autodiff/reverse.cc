@@ -12,7 +12,8 @@ Nodes apply_reverse_rule(Call c, const std::vector<bool>& wanted) {
   if (c.node.is("scan")) return reverse_scan(c, wanted);
   if (c.node.is("cond")) return reverse_cond(c, wanted);
   if (op.reverse == nullptr && op.expand == nullptr) return {};
-  if (op.reverse == nullptr) return pull_back_through(c, wanted, [&] { return expand(c.graph, c.node, c.x); });
+  if (op.reverse == nullptr)
+    return pull_back_through(c, wanted, [&] { return expand(c.graph, c.node, c.x); });
   for (size_t i = 0; i < c.g.size(); ++i) c.g[i] = or_zeros(c.g[i], c.y[i]);
   return op.expand != nullptr ? apply_widened(op.reverse, std::move(c)) : op.reverse(c);
 }
@@ -65,7 +66,8 @@ Nodes pull_back(const Graph& graph, const Values& ys, const Nodes& cotangents, c
     }
     const int64_t first_new = next_node_id(graph);
     Nodes parts = apply_reverse_rule(
-        {**node, graph, to_nodes(graph, operands), to_nodes(graph, results), std::move(incoming)}, wanted);
+        {**node, graph, to_nodes(graph, operands), to_nodes(graph, results), std::move(incoming)},
+        wanted);
     Nodes built;
     for (size_t i = 0; i < parts.size(); ++i) {
       if (!wanted[i] || !parts[i].is_set()) continue;

@@ -9,7 +9,7 @@ namespace {
 
 // One step of the backward loop, written on the nodes of the forward body.
 struct BackwardStep {
-  Nodes seeds;   // For each result of the body, a parameter that stands for its cotangent, or unset.
+  Nodes seeds;  // For each result of the body, a parameter that stands for its cotangent, or unset.
   Nodes slopes;  // For each parameter of the body, its cotangent, or unset.
   int64_t first_id = 0;
 };
@@ -18,7 +18,9 @@ BackwardStep differentiate_body(const Call& c, const std::vector<bool>& wanted) 
   const Region& body = c.node.regions[0];
   const ScanParts parts(c.node);
   BackwardStep step{.seeds = Nodes(body.results.size())};
-  const auto seed = [&](size_t i) { step.seeds[i] = parameter_node(c.graph, type_of(body.results[i])); };
+  const auto seed = [&](size_t i) {
+    step.seeds[i] = parameter_node(c.graph, type_of(body.results[i]));
+  };
   for (size_t i = 0; i < c.g.size(); ++i) {
     if (c.g[i].is_set()) seed(i);
   }
@@ -55,15 +57,18 @@ Residuals gather_residuals(const Call& c, const Values& roots, const BackwardSte
   const Region& body = c.node.regions[0];
   const ScanParts parts(c.node);
   NodeSet varies;
-  for (const Value& x : joined(parts.carry(body.parameters), parts.xs(body.parameters))) varies.insert(x.node.get());
+  for (const Value& x : joined(parts.carry(body.parameters), parts.xs(body.parameters)))
+    varies.insert(x.node.get());
   for (const NodePtr& node : topological_order(body.results)) {
     for (const Value& operand : node->operands) {
       if (varies.contains(operand.node.get())) varies.insert(node.get());
     }
   }
   ValueMap<Node> known;
-  for (int64_t i = parts.carries; i < parts.carries + parts.sequences; ++i) known[body.parameters[i]] = c.x[i];
-  for (size_t i = parts.carries; i < body.results.size(); ++i) known.try_emplace(body.results[i], c.y[i]);
+  for (int64_t i = parts.carries; i < parts.carries + parts.sequences; ++i)
+    known[body.parameters[i]] = c.x[i];
+  for (size_t i = parts.carries; i < body.results.size(); ++i)
+    known.try_emplace(body.results[i], c.y[i]);
 
   Residuals residuals;
   Values recorded;
@@ -87,7 +92,8 @@ Residuals gather_residuals(const Call& c, const Values& roots, const BackwardSte
     known[recorded[i]] = again[0].ok() ? again[body.results.size() + i] : again[0];
   }
   for (const Value& value : residuals.varying) residuals.sequences.push_back(known[value]);
-  residuals.values = inline_region(c.graph, {parts.captures(body.parameters), residuals.fixed}, parts.captures(c.x));
+  residuals.values = inline_region(c.graph, {parts.captures(body.parameters), residuals.fixed},
+                                   parts.captures(c.x));
   return residuals;
 }
 
@@ -126,10 +132,11 @@ Nodes reverse_scan(const Call& c, const std::vector<bool>& wanted) {
   if (read == 0) sequences.push_back(parts.xs(c.x)[0]);  // For its length.
 
   const auto body = [&](const Nodes& carry, const Nodes& xs) {
-    Nodes slopes = rewrite(
-        c.graph, roots, nullptr,
-        {.from = joined(joined(to_values(seeds), residuals.varying), residuals.fixed),
-         .to = joined(joined(part_of(carry, 0, carried.size()), part_of(xs, 0, read)), residuals.values)});
+    Nodes slopes =
+        rewrite(c.graph, roots, nullptr,
+                {.from = joined(joined(to_values(seeds), residuals.varying), residuals.fixed),
+                 .to = joined(joined(part_of(carry, 0, carried.size()), part_of(xs, 0, read)),
+                              residuals.values)});
     for (size_t i = carried.size(); i < carry.size(); ++i) slopes[i] = carry[i] + slopes[i];
     return Scanned{part_of(slopes, 0, carry.size()), part_of(slopes, carry.size())};
   };
@@ -143,8 +150,8 @@ Nodes reverse_scan(const Call& c, const std::vector<bool>& wanted) {
 // The branch that was taken is computed again.
 Nodes reverse_cond(const Call& c, const std::vector<bool>& wanted) {
   const auto through = [&](const Region& branch) {
-    const Nodes parts =
-        pull_back_through(c, wanted, [&] { return inline_region(c.graph, branch, part_of(c.x, 1)); });
+    const Nodes parts = pull_back_through(
+        c, wanted, [&] { return inline_region(c.graph, branch, part_of(c.x, 1)); });
     Nodes results;
     for (size_t i = 0; i < parts.size(); ++i) {
       if (wanted[i]) results.push_back(or_zeros(parts[i], c.x[i]));
@@ -152,7 +159,8 @@ Nodes reverse_cond(const Call& c, const std::vector<bool>& wanted) {
     return results;
   };
   const Nodes found = cond(
-      c.x[0], [&] { return through(c.node.regions[0]); }, [&] { return through(c.node.regions[1]); });
+      c.x[0], [&] { return through(c.node.regions[0]); },
+      [&] { return through(c.node.regions[1]); });
   Nodes cotangents(c.x.size());
   for (size_t i = 0, next = 0; i < cotangents.size(); ++i) {
     if (wanted[i]) cotangents[i] = found[next++];

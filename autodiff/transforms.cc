@@ -23,9 +23,11 @@ absl::Status check_request(std::string_view transform, const Nodes& ys, const No
   };
   for (const Node& node : all) {
     if (node.graph() != all[0].graph()) return refused("the nodes belong to different graphs");
-    if (!is_float(node.dtype())) return refused(name_in_message(node), " is ", node.dtype(), ", not a float");
+    if (!is_float(node.dtype()))
+      return refused(name_in_message(node), " is ", node.dtype(), ", not a float");
   }
-  if (seeds.size() != seeded.size()) return refused("got ", seeds.size(), " seeds for ", seeded.size(), " nodes");
+  if (seeds.size() != seeded.size())
+    return refused("got ", seeds.size(), " seeds for ", seeded.size(), " nodes");
   for (size_t i = 0; i < seeds.size(); ++i) {
     NodeData unused;
     if (Inference in(unused); !in.same_types({seeds[i].value()}, {seeded[i].value()}, "a seed")) {
@@ -38,7 +40,8 @@ absl::Status check_request(std::string_view transform, const Nodes& ys, const No
 Nodes finish(Nodes found, const Nodes& like, bool is_gradient) {
   for (size_t i = 0; i < found.size(); ++i) {
     const int64_t first_id = next_node_id(like[i].graph());
-    found[i] = derivative(or_zeros(found[i], like[i]), is_gradient && like[i].value().node->op == &kVariable);
+    found[i] = derivative(or_zeros(found[i], like[i]),
+                          is_gradient && like[i].value().node->op == &kVariable);
     if (found[i].ok()) attribute_to(*found[i].value().node, {found[i]}, first_id, true);
   }
   return found;
@@ -53,7 +56,8 @@ Nodes vjp(const Nodes& ys, const Nodes& xs, const Nodes& cotangents, Source sour
   if (xs.empty()) return {};
   int64_t oldest = xs[0].value().node->id;
   for (const Node& x : xs) oldest = std::min(oldest, x.value().node->id);
-  return finish(pull_back(xs[0].graph(), to_values(ys), cotangents, to_values(xs), oldest), xs, true);
+  return finish(pull_back(xs[0].graph(), to_values(ys), cotangents, to_values(xs), oldest), xs,
+                true);
 }
 
 // vjp is linear in its cotangents, so differentiating it by them gives the other product.
@@ -73,11 +77,14 @@ Nodes jvp(const Nodes& ys, const Nodes& xs, const Nodes& tangents, Source source
     reached.push_back(pulled[i]);
     directions.push_back(tangents[i]);
   }
-  return finish(pull_back(graph, to_values(reached), directions, to_values(dummies), first_id), ys, false);
+  return finish(pull_back(graph, to_values(reached), directions, to_values(dummies), first_id), ys,
+                false);
 }
 
 Nodes gradients(const Operand& y, const Nodes& xs) {
-  const auto failed = [&](const std::string& reason) { return Nodes(xs.size(), refuse("gradient", {y}, reason)); };
+  const auto failed = [&](const std::string& reason) {
+    return Nodes(xs.size(), refuse("gradient", {y}, reason));
+  };
   if (y.node() == nullptr || !y.node()->ok() || y.rank() != 0) {
     return failed("y must be a scalar; reduce it, or use vjp or jacobian");
   }
@@ -102,33 +109,41 @@ Node gradient(const Operand& y, const Node& x) { return gradients(y, {x})[0]; }
 
 Node jacobian(const Operand& y, const Node& x) {
   if (y.node() == nullptr || !y.node()->ok()) return refuse("jacobian", {y}, "y must be a node");
-  if (auto error = check_request("jacobian", {*y.node()}, {x}, {}, {}, y.source()); !error.ok()) return Node(error);
+  if (auto error = check_request("jacobian", {*y.node()}, {x}, {}, {}, y.source()); !error.ok())
+    return Node(error);
   const Dim count = y.shape().count();
-  const Node basis = reshape(cast(eye(y.graph(), count, y.source()), y.dtype()), join({count}, y.shape()));
+  const Node basis =
+      reshape(cast(eye(y.graph(), count, y.source()), y.dtype()), join({count}, y.shape()));
   const Node rows = vmap([&](const Nodes& row) { return vjp({*y.node()}, {x}, row); }, {basis})[0];
   return reshape(rows, join(y.shape(), x.shape()));
 }
 
 Node hessian(const Operand& y, const Node& x) {
-  return jacobian({y.rank() == 0 && y.node() != nullptr ? vjp({*y.node()}, {x}, {ones_like(y)}, y.source())[0]
-                                                        : jacobian(y, x),
-                   y.source()},
-                  x);
+  return jacobian(
+      {y.rank() == 0 && y.node() != nullptr ? vjp({*y.node()}, {x}, {ones_like(y)}, y.source())[0]
+                                            : jacobian(y, x),
+       y.source()},
+      x);
 }
 
 Nodes vmap(const std::function<Nodes(Nodes)>& body, const Nodes& xs, Source source) {
   const Graph graph = xs.empty() ? Graph() : xs[0].graph();
-  Batching batching{.size = xs.empty() ? Dim(0) : xs[0].shape()[0], .first_id = next_node_id(graph)};
-  const auto refused = [&](const std::string& reason) { return refuse("vmap", to_operands(xs, source), reason); };
+  Batching batching{.size = xs.empty() ? Dim(0) : xs[0].shape()[0],
+                    .first_id = next_node_id(graph)};
+  const auto refused = [&](const std::string& reason) {
+    return refuse("vmap", to_operands(xs, source), reason);
+  };
   Nodes slices;
   for (const Node& x : xs) {
     const Shape shape = x.shape().part(1, x.rank());
     batching.batches.push_back(reshape({x, source}, join({batching.size}, shape)));
     const bool fits = x.rank() > 0 && batching.batches.back().ok() && x.graph() == graph;
-    slices.push_back(fits ? parameter_node(graph, {x.dtype(), shape}) : refused("each of xs needs the same first axis"));
+    slices.push_back(fits ? parameter_node(graph, {x.dtype(), shape})
+                          : refused("each of xs needs the same first axis"));
   }
   Nodes results = body(slices);
-  const absl::Status error = xs.empty() ? refused("needs something to map over").status() : first_error(joined(slices, results));
+  const absl::Status error = xs.empty() ? refused("needs something to map over").status()
+                                        : first_error(joined(slices, results));
   if (!error.ok()) return Nodes(results.size(), Node(error));
   if (has_new_draws(results, batching.first_id)) {
     slices.push_back(parameter_node(graph, {DType::i64}));
@@ -139,12 +154,15 @@ Nodes vmap(const std::function<Nodes(Nodes)>& body, const Nodes& xs, Source sour
   return vectorize(graph, to_values(results), batching);
 }
 
-Node custom_gradient(const Operand& y, const Nodes& xs, const std::function<Nodes(Node cotangent)>& backward) {
-  if (y.node() == nullptr || !y.node()->ok()) return refuse("custom_gradient", {y}, "y must be a node");
+Node custom_gradient(const Operand& y, const Nodes& xs,
+                     const std::function<Nodes(Node cotangent)>& backward) {
+  if (y.node() == nullptr || !y.node()->ok())
+    return refuse("custom_gradient", {y}, "y must be a node");
   const Graph graph = y.graph();
   const int64_t first_id = next_node_id(graph);
   const Node cotangent = parameter_node(graph, type_of(y.node()->value()));
-  const absl::StatusOr<Closure> closure = close_region(graph, {cotangent}, backward(cotangent), first_id);
+  const absl::StatusOr<Closure> closure =
+      close_region(graph, {cotangent}, backward(cotangent), first_id);
   if (!closure.ok()) return Node(closure.status());
   return make_nodes(graph, kCustomGradient, joined(joined({*y.node()}, xs), closure->captures),
                     {std::ssize(xs)}, {closure->region}, y.source())[0];

@@ -30,7 +30,8 @@ Nodes batch_composite(const Call& c) {
   for (const Value& operand : c.node.operands) {
     // Expansions look at constants.
     const bool is_constant = constant_of(operand) != nullptr;
-    stand_ins.push_back(is_constant ? Node(c.graph, operand) : parameter_node(c.graph, type_of(operand)));
+    stand_ins.push_back(is_constant ? Node(c.graph, operand)
+                                    : parameter_node(c.graph, type_of(operand)));
   }
   const Nodes expansion = expand(c.graph, c.node, stand_ins);
   if (!first_error(expansion).ok()) return expansion;
@@ -54,7 +55,8 @@ Nodes batch_scan(const Call& c) {
       [&](const Nodes& carry, const Nodes& xs) {
         Call inside = step;
         inside.x = joined(joined(carry, xs), parts.captures(c.x));
-        const Nodes results = vectorize(c.graph, body.results, batching_of(inside, body.parameters, 0));
+        const Nodes results =
+            vectorize(c.graph, body.results, batching_of(inside, body.parameters, 0));
         return Scanned{parts.carry(results), parts.ys(results)};
       },
       parts.carry(step.x), parts.xs(step.x), {.reverse = parts.reverse});
@@ -66,7 +68,8 @@ Nodes batch_cond(const Call& c) {
   const auto branch = [&](const Region& region) {
     return vectorize(c.graph, region.results, batching_of(c, region.parameters, 1));
   };
-  return cond(c.x[0], [&] { return branch(c.node.regions[0]); }, [&] { return branch(c.node.regions[1]); });
+  return cond(
+      c.x[0], [&] { return branch(c.node.regions[0]); }, [&] { return branch(c.node.regions[1]); });
 }
 
 Nodes batch_by_looping(const Call& c) {
@@ -113,7 +116,8 @@ Nodes vectorize(const Graph& graph, const Values& roots, const Batching& batchin
                            .from = joined(batching.batched, batching.shared),
                            .to = joined(batching.batches, batching.shared_values)});
   for (size_t i = 0; i < roots.size(); ++i) {
-    if (!batched.contains(roots[i])) results[i] = broadcast_to(results[i], join({batching.size}, results[i].shape()));
+    if (!batched.contains(roots[i]))
+      results[i] = broadcast_to(results[i], join({batching.size}, results[i].shape()));
   }
   return results;
 }

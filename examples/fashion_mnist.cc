@@ -15,14 +15,16 @@ lg::Tensors load_set(const std::string& name) {
 }
 
 lg::Node mlp(const lg::Graph& g, const lg::Node& pixels) {
-  const nn::Linear first(g, "first", 784, 256), second(g, "second", 256, 128), head(g, "head", 128, 10);
+  const nn::Linear first(g, "first", 784, 256), second(g, "second", 256, 128),
+      head(g, "head", 128, 10);
   const lg::Node hidden = lg::dropout(lg::relu(first(lg::flatten(pixels, 1))), 0.2);
   return head(lg::dropout(lg::relu(second(hidden)), 0.2));
 }
 
 lg::Node lenet(const lg::Graph& g, const lg::Node& pixels) {
   const nn::Conv2d conv1(g, "conv1", 1, 6, 5, {.padding = 2}), conv2(g, "conv2", 6, 16, 5);
-  const nn::Linear dense1(g, "dense1", 400, 120), dense2(g, "dense2", 120, 84), head(g, "head", 84, 10);
+  const nn::Linear dense1(g, "dense1", 400, 120), dense2(g, "dense2", 120, 84),
+      head(g, "head", 84, 10);
   lg::Node x = lg::max_pool2d(lg::relu(conv1(lg::unsqueeze(pixels, 1))), 2);
   x = lg::max_pool2d(lg::relu(conv2(x)), 2);
   x = lg::relu(dense1(lg::flatten(x, 1)));
@@ -34,7 +36,8 @@ lg::Node lenet(const lg::Graph& g, const lg::Node& pixels) {
 int main(int argc, char** argv) {
   absl::ParseCommandLine(argc, argv);
   const std::string model = absl::GetFlag(FLAGS_model), output = absl::GetFlag(FLAGS_output);
-  if (model != "mlp" && model != "lenet") or_exit(absl::InvalidArgumentError("--model must be mlp or lenet"));
+  if (model != "mlp" && model != "lenet")
+    or_exit(absl::InvalidArgumentError("--model must be mlp or lenet"));
 
   const lg::Graph g;
   const lg::Node image = g.input("image", lg::DType::u8, {"batch", 28, 28});
@@ -44,14 +47,21 @@ int main(int argc, char** argv) {
   g.add_entry("train", {.outputs = {{"loss", loss}}, .updates = nn::adam().minimize(loss)});
   g.add_entry("test", {.outputs = {{"accuracy", nn::accuracy(logits, label)}}});
   g.add_entry("predict", {.outputs = {{"label", lg::argmax(logits)}}});
-  nn::set_class_names(g, "label", {"T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"});
+  nn::set_class_names(g, "label",
+                      {"T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt",
+                       "Sneaker", "Bag", "Ankle boot"});
 
   const lg::Tensors test = load_set("t10k");
   lg::Session session = or_exit(lg::Session::create(g));
   or_exit(nn::fit(session, load_set("train"),
-                  {.epochs = absl::GetFlag(FLAGS_epochs), .validation = test, .checkpoint = output, .progress = nn::Progress::always}));
-  std::cout << "test accuracy: " << or_exit(nn::evaluate(session, test))["accuracy"].item<float>() << '\n';
+                  {.epochs = absl::GetFlag(FLAGS_epochs),
+                   .validation = test,
+                   .checkpoint = output,
+                   .progress = nn::Progress::always}));
+  std::cout << "test accuracy: " << or_exit(nn::evaluate(session, test))["accuracy"].item<float>()
+            << '\n';
 
   lg::Session reloaded = or_exit(lg::Session::load(output));
-  std::cout << "reloaded accuracy: " << or_exit(nn::evaluate(reloaded, test))["accuracy"].item<float>() << '\n';
+  std::cout << "reloaded accuracy: "
+            << or_exit(nn::evaluate(reloaded, test))["accuracy"].item<float>() << '\n';
 }

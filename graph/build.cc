@@ -89,7 +89,8 @@ Nodes make_nodes(const Graph& graph, const Op& op, const Nodes& operands, Attrib
   node->regions = std::move(regions);
   node->operands.reserve(operands.size());
   for (const Node& operand : operands) {
-    if (!operand.is_set()) return {Node(build_error(source, op.name, {}, "an operand was never set"))};
+    if (!operand.is_set())
+      return {Node(build_error(source, op.name, {}, "an operand was never set"))};
     if (!operand.ok()) return {operand};
     if (operand.graph() != graph) {
       return {Node(build_error(source, op.name, {}, "the operands belong to different graphs"))};
@@ -153,10 +154,12 @@ Nodes expand(const Graph& graph, const NodeData& node, Nodes operands) {
 
 Nodes apply_widened(Nodes (*rule)(const Call& c), Call call) {
   const auto has = [&](DType dtype) {
-    return std::any_of(call.x.begin(), call.x.end(), [=](const Node& x) { return x.dtype() == dtype; });
+    return std::any_of(call.x.begin(), call.x.end(),
+                       [=](const Node& x) { return x.dtype() == dtype; });
   };
   // Operands that mix float types are left as they are, for the rule to refuse.
-  if (has(DType::f16) == has(DType::bf16) || has(DType::f32) || call.node.op->moves_data) return rule(call);
+  if (has(DType::f16) == has(DType::bf16) || has(DType::f32) || call.node.op->moves_data)
+    return rule(call);
   const DType half = has(DType::f16) ? DType::f16 : DType::bf16;
   const auto recast = [](Nodes nodes, DType from, DType to) {
     for (Node& x : nodes) {
@@ -176,7 +179,8 @@ Node refuse(std::string_view op, const Operands& operands, const std::string& re
     values.push_back(operand.node()->value());
   }
   const Source source = first_source(operands);
-  return Node(build_error(source.file != nullptr ? source : newest_source(values), op, values, reason));
+  return Node(
+      build_error(source.file != nullptr ? source : newest_source(values), op, values, reason));
 }
 
 void attribute_to(const NodeData& origin, const Nodes& roots, int64_t first_id, bool is_backward) {

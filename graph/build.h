@@ -8,8 +8,8 @@ namespace lazygrad {
 using Operands = std::vector<Operand>;
 
 // On failure there is one node, which holds the error.
-Nodes make_nodes(const Graph& graph, const Op& op, const Nodes& operands, Attributes attributes = {},
-                 Regions regions = {}, Source source = {});
+Nodes make_nodes(const Graph& graph, const Op& op, const Nodes& operands,
+                 Attributes attributes = {}, Regions regions = {}, Source source = {});
 
 // Takes the graph and the source line from the operands. Numbers adopt the first node's dtype.
 Nodes make_nodes(const Op& op, const Operands& operands, Attributes attributes = {});

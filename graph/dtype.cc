@@ -10,8 +10,14 @@ struct Traits {
   std::string_view name;
   int64_t bytes;
 };
-constexpr std::array<Traits, kDTypeCount> kTraits = {
-    {{"bool", 1}, {"u8", 1}, {"i32", 4}, {"i64", 8}, {"f16", 2}, {"bf16", 2}, {"f32", 4}, {"f64", 8}}};
+constexpr std::array<Traits, kDTypeCount> kTraits = {{{"bool", 1},
+                                                      {"u8", 1},
+                                                      {"i32", 4},
+                                                      {"i64", 8},
+                                                      {"f16", 2},
+                                                      {"bf16", 2},
+                                                      {"f32", 4},
+                                                      {"f64", 8}}};
 
 }  // namespace
 

@@ -57,7 +57,12 @@ absl::StatusOr<std::vector<Tensor>> evaluate_unnamed(const NodeData& node,
 }  // namespace
 
 bool has_reference_kernel(const Op& op) {
-  return op.kernel != nullptr || op.view != nullptr || op.placements != nullptr || &op == &kConstant;
+  return op.kernel != nullptr || op.view != nullptr || op.placements != nullptr ||
+         &op == &kConstant;
+}
+
+bool is_given(const NodeData& node) {
+  return node.operands.empty() && !has_reference_kernel(*node.op);
 }
 
 absl::StatusOr<std::vector<Tensor>> evaluate(const NodeData& node,
@@ -76,7 +81,8 @@ absl::StatusOr<std::vector<Tensor>> evaluate(const Region& region,
   }
   for (const Value& result : region.results) ++readers[result.node.get()];
   NodeMap<std::vector<Tensor>> known;
-  for (size_t i = 0; i < arguments.size(); ++i) known[region.parameters[i].node.get()] = {arguments[i]};
+  for (size_t i = 0; i < arguments.size(); ++i)
+    known[region.parameters[i].node.get()] = {arguments[i]};
   const auto take = [&](const Values& values) {
     std::vector<Tensor> tensors;
     for (const auto& [node, index] : values) {

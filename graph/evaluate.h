@@ -6,9 +6,12 @@
 namespace lazygrad {
 
 bool has_reference_kernel(const Op& op);
+bool is_given(
+    const NodeData& node);  // A leaf whose value comes from outside: a parameter, an input...
 
 // Computes one primitive in f64 or i64, and rounds each result once.
-absl::StatusOr<std::vector<Tensor>> evaluate(const NodeData& node, std::span<const Tensor> operands);
+absl::StatusOr<std::vector<Tensor>> evaluate(const NodeData& node,
+                                             std::span<const Tensor> operands);
 
 // Computes a region made of primitives.
 absl::StatusOr<std::vector<Tensor>> evaluate(const Region& region,

@@ -13,7 +13,8 @@ absl::Status check_member(const Graph& graph, const Node& node) {
 absl::Status check_entry(const Graph& graph, const Entry& entry) {
   std::set<std::string_view> names;
   for (const auto& [name, node] : entry.outputs) {
-    LG_RETURN_IF_ERROR(node.is_set() ? check_member(graph, node) : invalid("output '", name, "' was never set"));
+    LG_RETURN_IF_ERROR(node.is_set() ? check_member(graph, node)
+                                     : invalid("output '", name, "' was never set"));
     if (!names.insert(name).second) return invalid("two outputs are named '", name, "'");
   }
   std::set<const NodeData*> updated;
@@ -55,7 +56,8 @@ Values StoredEntry::roots() const {
 
 Values GraphContents::roots() const {
   Values values;
-  for (const StoredVariable& variable : variables) values.insert(values.end(), {variable.initial, variable.value});
+  for (const StoredVariable& variable : variables)
+    values.insert(values.end(), {variable.initial, variable.value});
   for (const auto& [name, entry] : entries) {
     for (Value& root : entry->roots()) values.push_back(std::move(root));
   }
@@ -85,7 +87,8 @@ absl::Status GraphState::require_untrained(std::string_view remedy) const {
   if (!trained) return absl::OkStatus();
   return absl::FailedPreconditionError(
       str("a session has changed this graph's variables, and the graph holds only their initial "
-          "values; use ", remedy));
+          "values; use ",
+          remedy));
 }
 
 int64_t GraphState::take_stream() {
@@ -111,7 +114,8 @@ absl::Status GraphState::add_name(const std::string& name, const Value& value) {
 
 bool GraphState::add_variable(StoredVariable variable) {
   const std::scoped_lock lock(mutex);
-  if (!variable_index.try_emplace(variable.value.node.get(), stored.variables.size()).second) return false;
+  if (!variable_index.try_emplace(variable.value.node.get(), stored.variables.size()).second)
+    return false;
   variable.trainable = variable.trainable && is_float(variable.value.dtype());
   stored.variables.push_back(std::move(variable));
   return true;

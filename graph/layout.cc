@@ -94,9 +94,10 @@ void merge_axes(std::vector<Layout>& layouts, int min_rank) {
   for (int axis = 0; axis < layouts[0].rank(); ++axis) {
     const int64_t size = layouts[0].sizes[axis];
     if (size == 1) continue;
-    const bool merges = rank > 0 && std::all_of(layouts.begin(), layouts.end(), [&](const Layout& layout) {
-      return layout.strides[rank - 1] == size * layout.strides[axis];
-    });
+    const bool merges =
+        rank > 0 && std::all_of(layouts.begin(), layouts.end(), [&](const Layout& layout) {
+          return layout.strides[rank - 1] == size * layout.strides[axis];
+        });
     if (!merges) ++rank;
     for (Layout& layout : layouts) {
       layout.sizes[rank - 1] = merges ? layout.sizes[rank - 1] * size : size;

@@ -27,7 +27,8 @@ std::string_view Source::base_name() const {
 }
 
 std::ostream& operator<<(std::ostream& out, Source source) {
-  return source.file == nullptr ? out : out << source.base_name() << ':' << std::to_string(source.line);
+  return source.file == nullptr ? out
+                                : out << source.base_name() << ':' << std::to_string(source.line);
 }
 
 DType Value::dtype() const { return node->results[index].dtype; }
@@ -91,7 +92,8 @@ Node Operand::as(const Graph& graph, DType dtype) const {
   if (integer() != nullptr && !integer()->is_known()) {
     return cast(make_nodes(graph, kSize, {}, {*integer()}, {}, source_)[0], dtype);
   }
-  const Tensor given = real() != nullptr ? Tensor::scalar(*real()) : Tensor::scalar(integer()->size());
+  const Tensor given =
+      real() != nullptr ? Tensor::scalar(*real()) : Tensor::scalar(integer()->size());
   Tensor value = given.to(dtype);
   if (!is_float(dtype) && value.item<double>() != given.item<double>()) {
     return Node(invalid("the number ", given, " is not a value of ", dtype, "; cast the node"));

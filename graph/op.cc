@@ -112,7 +112,8 @@ bool Inference::has_axes(const Ints& axes, int rank) {
 }
 
 bool Inference::is_float(int operand) {
-  if (!lazygrad::is_float(dtype(operand))) fail("needs floats, not ", dtype(operand), "; cast first");
+  if (!lazygrad::is_float(dtype(operand)))
+    fail("needs floats, not ", dtype(operand), "; cast first");
   return failure.empty();
 }
 

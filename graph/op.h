@@ -31,8 +31,8 @@ Types types_of(const Values& values);
 // Kind lists Attribute's alternatives in order.
 using Attribute = std::variant<int64_t, double, std::string, Ints, Dim, Shape, DType, Tensor>;
 enum class Kind { integer, real, text, integers, dim, shape, dtype, tensor };
-inline constexpr std::array<std::string_view, 8> kKindNames = {"integer", "real",  "text",  "integers",
-                                                               "dim",     "shape", "dtype", "tensor"};
+inline constexpr std::array<std::string_view, 8> kKindNames = {
+    "integer", "real", "text", "integers", "dim", "shape", "dtype", "tensor"};
 using Attributes = std::vector<Attribute>;
 struct AttributeSpec {
   std::string_view name;
@@ -107,9 +107,9 @@ class Inference {
 struct Call {
   const NodeData& node;
   Graph graph;
-  Nodes x;                    // Operands. For batching, those marked have the batch as axis 0.
-  Nodes y = {};               // Reverse rules: the results,
-  Nodes g = {};               // and their cotangents, with zeros for those unused.
+  Nodes x;                         // Operands. For batching, those marked have the batch as axis 0.
+  Nodes y = {};                    // Reverse rules: the results,
+  Nodes g = {};                    // and their cotangents, with zeros for those unused.
   std::vector<bool> batched = {};  // Batching rules: which operands are,
   Dim batch = 0;                   // and the size of the batch.
 

@@ -9,17 +9,16 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 
-#define LG_RETURN_IF_ERROR(expression)                          \
-  do {                                                          \
-    if (absl::Status lg_status = (expression); !lg_status.ok()) \
-      return lg_status;                                         \
+#define LG_RETURN_IF_ERROR(expression)                                            \
+  do {                                                                            \
+    if (absl::Status lg_status = (expression); !lg_status.ok()) return lg_status; \
   } while (false)
 
 #define LG_PASTE_EXPANDED(a, b) a##b
 #define LG_PASTE(a, b) LG_PASTE_EXPANDED(a, b)
 // NOLINTBEGIN(bugprone-macro-parentheses): `target` is a declaration.
-#define LG_ASSIGN_OR_RETURN(target, expression)                                            \
-  auto LG_PASTE(lg_result, __LINE__) = (expression);                                       \
+#define LG_ASSIGN_OR_RETURN(target, expression)                                           \
+  auto LG_PASTE(lg_result, __LINE__) = (expression);                                      \
   if (!LG_PASTE(lg_result, __LINE__).ok()) return LG_PASTE(lg_result, __LINE__).status(); \
   target = *std::move(LG_PASTE(lg_result, __LINE__))
 // NOLINTEND(bugprone-macro-parentheses)

@@ -33,7 +33,8 @@ Tensor Tensor::over(Shape shape, DType dtype, const void* data, Ints strides, bo
   if (!shape.is_known()) return Tensor(invalid("a tensor needs numbers as sizes, not ", shape));
   if (const std::string fault = fault_of(shape); !fault.empty()) return Tensor(invalid(fault));
   if (!strides.empty() && std::ssize(strides) != shape.rank()) {
-    return Tensor(invalid("shape ", shape, " needs ", shape.rank(), " strides, not ", strides.size()));
+    return Tensor(
+        invalid("shape ", shape, " needs ", shape.rank(), " strides, not ", strides.size()));
   }
   Tensor tensor(absl::OkStatus());
   tensor.dtype_ = dtype;

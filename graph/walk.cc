@@ -29,7 +29,8 @@ std::vector<NodePtr> order_by(const Values& roots, bool with_regions, Follow fol
   std::vector<std::pair<const NodePtr*, size_t>> stack;
   const auto visit = [&](const Value& needed) {
     const Value* value = follow(needed);
-    if (value != nullptr && seen.insert(value->node.get()).second) stack.emplace_back(&value->node, 0);
+    if (value != nullptr && seen.insert(value->node.get()).second)
+      stack.emplace_back(&value->node, 0);
   };
   for (const Value& root : roots) {
     visit(root);
@@ -69,7 +70,8 @@ absl::StatusOr<NodePtr> rewrite_regions(const Graph& graph, const NodePtr& node,
 }  // namespace
 
 std::vector<NodePtr> topological_order(const Values& roots, int64_t first_id) {
-  return order_by(roots, false, [=](const Value& value) { return value.node->id < first_id ? nullptr : &value; });
+  return order_by(roots, false,
+                  [=](const Value& value) { return value.node->id < first_id ? nullptr : &value; });
 }
 
 std::vector<NodePtr> topological_order(const Values& roots, const Redirect& redirect) {
@@ -90,6 +92,11 @@ ValueMap<int> count_users(const std::vector<NodePtr>& nodes, const Values& roots
     }
   }
   return users;
+}
+
+bool has_regions(const Values& roots) {
+  return std::any_of(roots.begin(), roots.end(),
+                     [](const Value& root) { return root.node->nesting > 0; });
 }
 
 Nodes with_operands(const Graph& graph, const NodePtr& node, const Nodes& operands) {
@@ -117,7 +124,8 @@ Nodes rewrite(const Graph& graph, const Values& roots, const Rule& rule,
   };
   changed = given;
   const auto follow = [&](const Value& value) {
-    return value.node->id < options.first_id || (!given.empty() && given.contains(value)) ? nullptr : &value;
+    return value.node->id < options.first_id || (!given.empty() && given.contains(value)) ? nullptr
+                                                                                          : &value;
   };
   for (const NodePtr& original : order_by(roots, false, follow)) {
     const Nodes operands = replacements(original->operands);
@@ -143,7 +151,7 @@ Nodes inline_region(const Graph& graph, const Region& region, const Nodes& argum
 }
 
 absl::StatusOr<Closure> close_region(const Graph& graph, const Nodes& parameters,
-                                     const Nodes& results, int64_t first_id) {
+                                     const Nodes& results, int64_t first_id, bool hoist) {
   LG_RETURN_IF_ERROR(first_error(joined(parameters, results)));
   for (const Node& result : results) {
     if (result.graph() != graph) return invalid("a body returns a node of another graph");
@@ -151,15 +159,26 @@ absl::StatusOr<Closure> close_region(const Graph& graph, const Nodes& parameters
   Values captured;
   Nodes stand_ins;
   ValueSet seen;
+  NodeSet inside;
+  for (const Node& parameter : parameters) inside.insert(parameter.value().node.get());
   const auto consider = [&](const Value& value) {
     const Op* op = value.node->op;
-    const bool is_outer = op == &kInput || op == &kVariable || op == &kRunCount ||
-                          (value.node->id < first_id && op != &kConstant && op != &kMode);
-    if (!is_outer || !seen.insert(value).second) return;
+    if (inside.contains(value.node.get()) || op == &kConstant || op == &kMode ||
+        !seen.insert(value).second)
+      return;
     captured.push_back(value);
     stand_ins.push_back(parameter_node(graph, type_of(value)));
   };
   for (const NodePtr& node : topological_order(to_values(results), first_id)) {
+    const auto is_inside = [&](const Value& operand) {
+      return inside.contains(operand.node.get());
+    };
+    const bool is_given = node->op == &kInput || node->op == &kVariable || node->op == &kRunCount;
+    // What can fail, or is a user's code, runs just as often as it was written to.
+    if (is_given || (hoist && !node->op->fallible &&
+                     std::none_of(node->operands.begin(), node->operands.end(), is_inside)))
+      continue;
+    inside.insert(node.get());
     for (const Value& operand : node->operands) consider(operand);
   }
   for (const Node& result : results) consider(result.value());

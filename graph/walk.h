@@ -17,6 +17,8 @@ std::vector<NodePtr> topological_order(const Values& roots, const Redirect& redi
 // The same, with the nodes of each region before the node that owns it.
 std::vector<NodePtr> topological_order_with_regions(const Values& roots);
 
+bool has_regions(const Values& roots);  // Anywhere under them.
+
 // Gives what replaces a node, from its operands' replacements. Giving nothing keeps the node, on
 // those operands.
 using Rule = std::function<Nodes(const NodePtr& node, const Nodes& operands)>;
@@ -39,12 +41,12 @@ Nodes with_operands(const Graph& graph, const NodePtr& node, const Nodes& operan
 Nodes inline_region(const Graph& graph, const Region& region, const Nodes& arguments);
 
 // Makes a region of the nodes built since first_id. What they use from before becomes further
-// parameters, whose arguments are `captures`.
+// parameters, whose arguments are `captures`. With `hoist`, so does all that needs no parameter.
 struct Closure {
   Region region;
   Nodes captures;
 };
 absl::StatusOr<Closure> close_region(const Graph& graph, const Nodes& parameters,
-                                     const Nodes& results, int64_t first_id);
+                                     const Nodes& results, int64_t first_id, bool hoist = false);
 
 }  // namespace lazygrad

@@ -46,7 +46,8 @@ struct RowBuilder {
 
 void split_on_blanks(std::string_view line, RowBuilder& row) {
   const auto is_blank = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };
-  for (const char* at = line.begin(); (at = std::find_if_not(at, line.end(), is_blank)) != line.end();) {
+  for (const char* at = line.begin();
+       (at = std::find_if_not(at, line.end(), is_blank)) != line.end();) {
     const char* const end = std::find_if(at, line.end(), is_blank);
     RowBuilder::add_cell(const_cast<char*>(at), end - at, &row);
     at = end;
@@ -59,18 +60,25 @@ std::optional<Number> parse_plain(std::string_view text) {
   Number number;
   const auto [stop, error] = std::from_chars(text.data(), end, number.real);
   if (stop != end || text.empty()) return std::nullopt;
-  if (error == std::errc::result_out_of_range) absl::from_chars(text.data(), end, number.real);  // This saturates.
+  if (error == std::errc::result_out_of_range)
+    absl::from_chars(text.data(), end, number.real);  // This saturates.
   int64_t whole = 0;
-  if (const auto [last, fault] = std::from_chars(text.data(), end, whole); last == end && fault == std::errc()) number.whole = whole;
+  if (const auto [last, fault] = std::from_chars(text.data(), end, whole);
+      last == end && fault == std::errc())
+    number.whole = whole;
   return number;
 }
 
 // Takes the separators out of 1,234,567, if they stand where they should.
 bool ungroup(std::string& text, char decimal_mark) {
-  const size_t first = text.find_first_not_of('-'), end = std::min(text.find(decimal_mark), text.size());
+  const size_t first = text.find_first_not_of('-'),
+               end = std::min(text.find(decimal_mark), text.size());
   const size_t separator = text.find_first_not_of("0123456789", first);
-  if (separator >= end || std::string_view(".,' ").find(text[separator]) == std::string_view::npos) return true;
-  if (separator == first || separator > first + 3 || text[first] == '0' || (end - separator) % 4 != 0) return false;
+  if (separator >= end || std::string_view(".,' ").find(text[separator]) == std::string_view::npos)
+    return true;
+  if (separator == first || separator > first + 3 || text[first] == '0' ||
+      (end - separator) % 4 != 0)
+    return false;
   const char mark = text[separator];
   for (size_t at = end; at > separator;) {
     if (text[at -= 4] != mark) return false;
@@ -91,13 +99,15 @@ absl::Status for_each_row(std::string_view text, char delimiter,
   const char newline = text.find('\n') == std::string_view::npos ? '\r' : '\n';
   RowBuilder row{take};
   for (int64_t line = 1; !text.empty() && row.status.ok(); ++line) {
-    const std::string_view piece = text.substr(0, std::min(text.find(newline), text.size() - 1) + 1);
+    const std::string_view piece =
+        text.substr(0, std::min(text.find(newline), text.size() - 1) + 1);
     text.remove_prefix(piece.size());
     if (!row.is_open && piece.starts_with("# ")) continue;  // As numpy.savetxt writes comments.
     if (!std::exchange(row.is_open, true)) row.first_line = line;
     if (delimiter == kBlanks) {
       split_on_blanks(piece, row);
-    } else if (csv_parse(&parser, piece.data(), piece.size(), RowBuilder::add_cell, RowBuilder::end_row, &row) != piece.size()) {
+    } else if (csv_parse(&parser, piece.data(), piece.size(), RowBuilder::add_cell,
+                         RowBuilder::end_row, &row) != piece.size()) {
       return invalid("line ", line, ": a quote is out of place; within quotes, write it twice");
     }
   }
@@ -112,17 +122,21 @@ std::optional<Number> parse_number(std::string_view cell, char decimal_mark) {
     if (const std::optional<Number> number = parse_plain(cell)) return number;
   }
   // Word processors and locales have their own minus sign and spaces.
-  std::string text = absl::StrReplaceAll({cell.data(), cell.size()}, {{"\u2212", "-"}, {"\u00a0", " "}, {"\u202f", " "}, {"\u2019", "'"}});
+  std::string text =
+      absl::StrReplaceAll({cell.data(), cell.size()},
+                          {{"\u2212", "-"}, {"\u00a0", " "}, {"\u202f", " "}, {"\u2019", "'"}});
   text.erase(0, text.find_first_not_of(' '));
   text.erase(text.find_last_not_of(' ') + 1);
   if (text.starts_with('+') && !text.starts_with("+-")) text.erase(0, 1);
-  if (!ungroup(text, decimal_mark) || (decimal_mark == ',' && text.find('.') != std::string::npos)) return std::nullopt;
+  if (!ungroup(text, decimal_mark) || (decimal_mark == ',' && text.find('.') != std::string::npos))
+    return std::nullopt;
   std::replace(text.begin(), text.end(), decimal_mark, '.');
   return parse_plain(text);
 }
 
 bool is_missing(std::string_view cell) {
-  constexpr std::array<std::string_view, 9> kMarks = {"", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "?"};
+  constexpr std::array<std::string_view, 9> kMarks = {"",     "NA",   "N/A",  "n/a", "#N/A",
+                                                      "null", "NULL", "None", "?"};
   return std::find(kMarks.begin(), kMarks.end(), cell) != kMarks.end();
 }
 

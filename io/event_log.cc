@@ -18,13 +18,15 @@ std::string bytes_of(T value) {
 
 // A record's length and its data are each followed by a masked CRC-32C.
 std::string with_checksum(std::string bytes) {
-  const uint32_t crc = ~crc32_iscsi(reinterpret_cast<unsigned char*>(bytes.data()), static_cast<int>(bytes.size()), ~0U);
+  const uint32_t crc = ~crc32_iscsi(reinterpret_cast<unsigned char*>(bytes.data()),
+                                    static_cast<int>(bytes.size()), ~0U);
   return bytes + bytes_of<uint32_t>(std::rotr(crc, 15) + 0xA282EAD8);
 }
 
 proto::Event event_now() {
   proto::Event event;
-  event.set_wall_time(std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count());
+  event.set_wall_time(
+      std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count());
   return event;
 }
 

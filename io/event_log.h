@@ -11,7 +11,8 @@ namespace lazygrad {
 
 class EventLog {
  public:
-  static absl::StatusOr<EventLog> create(const std::filesystem::path& folder);  // With a new file in it.
+  static absl::StatusOr<EventLog> create(
+      const std::filesystem::path& folder);  // With a new file in it.
   absl::Status add(int64_t step, const Tensors& scalars);
 
  private:

@@ -31,7 +31,8 @@ absl::Status write_all(int descriptor, std::string_view bytes, const FileCalls& 
 }  // namespace
 
 absl::StatusOr<Bytes> Bytes::uninitialized(size_t size) {
-  LG_ASSIGN_OR_RETURN(Memory memory, allocate(static_cast<int64_t>(std::min<size_t>(size, INT64_MAX / 2))));
+  LG_ASSIGN_OR_RETURN(Memory memory,
+                      allocate(static_cast<int64_t>(std::min<size_t>(size, INT64_MAX / 2))));
   return Bytes{std::move(memory), size};
 }
 
@@ -39,14 +40,17 @@ absl::StatusOr<Bytes> read_file(const std::filesystem::path& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return system_error("cannot open");
   const absl::Cleanup closer = [=] { close(descriptor); };
-  struct stat info {};
+  struct stat info{};
   if (fstat(descriptor, &info) != 0) return system_error("cannot read");
-  if (!S_ISREG(info.st_mode)) return invalid(S_ISDIR(info.st_mode) ? "is a folder" : "is not a regular file");
+  if (!S_ISREG(info.st_mode))
+    return invalid(S_ISDIR(info.st_mode) ? "is a folder" : "is not a regular file");
   const size_t size = info.st_size;
   if (info.st_size >= kMapFromBytes) {
-    void* const mapped = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, descriptor, 0);
+    void* const mapped =
+        mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, descriptor, 0);
     if (mapped == MAP_FAILED) return system_error("cannot map");
-    return Bytes{Memory(static_cast<std::byte*>(mapped), [size](std::byte* at) { munmap(at, size); }), size};
+    return Bytes{
+        Memory(static_cast<std::byte*>(mapped), [size](std::byte* at) { munmap(at, size); }), size};
   }
   LG_ASSIGN_OR_RETURN(Bytes bytes, Bytes::uninitialized(size));
   for (size_t done = 0; done < size;) {
@@ -58,40 +62,52 @@ absl::StatusOr<Bytes> read_file(const std::filesystem::path& path) {
   return bytes;
 }
 
-absl::Status replace_file(const std::filesystem::path& path, const FillFile& fill, const FileCalls& calls) {
+absl::Status replace_file(const std::filesystem::path& path, const FillFile& fill,
+                          const FileCalls& calls) {
   std::error_code ignored;
-  const std::filesystem::path target = std::filesystem::is_symlink(path, ignored) ? std::filesystem::weakly_canonical(path, ignored) : path;
-  struct stat old {};
+  const std::filesystem::path target = std::filesystem::is_symlink(path, ignored)
+                                           ? std::filesystem::weakly_canonical(path, ignored)
+                                           : path;
+  struct stat old{};
   const bool exists = stat(target.c_str(), &old) == 0;
-  if (exists && !S_ISREG(old.st_mode)) return invalid(S_ISDIR(old.st_mode) ? "is a folder" : "is not a regular file");
-  const std::filesystem::path temporary = target.parent_path() / str(".lazygrad-", std::random_device()(), ".tmp");
-  const int descriptor = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : 0666);
+  if (exists && !S_ISREG(old.st_mode))
+    return invalid(S_ISDIR(old.st_mode) ? "is a folder" : "is not a regular file");
+  const std::filesystem::path temporary =
+      target.parent_path() / str(".lazygrad-", std::random_device()(), ".tmp");
+  const int descriptor =
+      open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : 0666);
   if (descriptor < 0) return system_error("cannot create");
   absl::Status status = fill(descriptor, temporary);
   if (status.ok() && exists) fchmod(descriptor, old.st_mode & 0777);
   if (status.ok() && calls.sync(descriptor) != 0) status = system_error("cannot sync");
   if (calls.close(descriptor) != 0) status.Update(system_error("cannot close"));
-  if (status.ok() && rename(temporary.c_str(), target.c_str()) != 0) status = system_error("cannot replace");
+  if (status.ok() && rename(temporary.c_str(), target.c_str()) != 0)
+    status = system_error("cannot replace");
   if (!status.ok()) {
     unlink(temporary.c_str());
     return status;
   }
   // The new name lasts through a power cut only once its folder is synced, where folders can be.
-  if (const int folder = open((temporary.parent_path() / ".").c_str(), O_RDONLY | O_CLOEXEC); folder >= 0) {
+  if (const int folder = open((temporary.parent_path() / ".").c_str(), O_RDONLY | O_CLOEXEC);
+      folder >= 0) {
     fsync(folder);
     close(folder);
   }
   return absl::OkStatus();
 }
 
-absl::Status write_file(const std::filesystem::path& path, std::span<const std::string_view> pieces, const FileCalls& calls) {
+absl::Status write_file(const std::filesystem::path& path, std::span<const std::string_view> pieces,
+                        const FileCalls& calls) {
   const auto fill = [&](int descriptor, const std::filesystem::path&) {
-    for (const std::string_view piece : pieces) LG_RETURN_IF_ERROR(write_all(descriptor, piece, calls));
+    for (const std::string_view piece : pieces)
+      LG_RETURN_IF_ERROR(write_all(descriptor, piece, calls));
     return absl::OkStatus();
   };
   return replace_file(path, fill, calls);
 }
 
-std::string extension_of(const std::filesystem::path& path) { return absl::AsciiStrToLower(path.extension().string()); }
+std::string extension_of(const std::filesystem::path& path) {
+  return absl::AsciiStrToLower(path.extension().string());
+}
 
 }  // namespace lazygrad

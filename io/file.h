@@ -37,8 +37,10 @@ inline absl::Status write_file(const std::filesystem::path& path, std::string_vi
 }
 
 // The same for a library that wants to open the file itself: `fill` gets a temporary one.
-using FillFile = std::function<absl::Status(int descriptor, const std::filesystem::path& temporary)>;
-absl::Status replace_file(const std::filesystem::path& path, const FillFile& fill, const FileCalls& calls = {});
+using FillFile =
+    std::function<absl::Status(int descriptor, const std::filesystem::path& temporary)>;
+absl::Status replace_file(const std::filesystem::path& path, const FillFile& fill,
+                          const FileCalls& calls = {});
 
 std::string extension_of(const std::filesystem::path& path);  // In lower case, with its dot.
 

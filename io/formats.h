@@ -6,7 +6,8 @@
 
 namespace lazygrad {
 
-inline constexpr int kMaxExpansion = 1032;  // Of deflated data: a header that promises more is wrong.
+inline constexpr int kMaxExpansion =
+    1032;  // Of deflated data: a header that promises more is wrong.
 
 absl::StatusOr<Tensor> parse_npy(const Bytes& file);
 absl::StatusOr<std::string> npy_header(const Tensor& tensor);

@@ -14,7 +14,8 @@
 namespace lazygrad {
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "files hold tensors as they lie in memory");
+static_assert(std::endian::native == std::endian::little,
+              "files hold tensors as they lie in memory");
 
 constexpr int64_t kMaxBytes = INT32_MAX - 16;  // Protobuf's limit, less the checksum.
 constexpr char kChecksumTag = proto::Graph::kChecksumFieldNumber << 3 | 1;
@@ -30,7 +31,8 @@ std::string checksum_field(std::string_view bytes) {
 
 absl::Status check_size(int64_t bytes) {
   if (bytes <= kMaxBytes) return absl::OkStatus();
-  return absl::OutOfRangeError(str("the graph needs ", bytes, " bytes, and a graph file holds at most 2 GiB; save "
+  return absl::OutOfRangeError(str("the graph needs ", bytes,
+                                   " bytes, and a graph file holds at most 2 GiB; save "
                                    "Session::variables with save_tensors, as .safetensors"));
 }
 
@@ -78,12 +80,15 @@ absl::StatusOr<Graph> load(const std::filesystem::path& path) {
     LG_ASSIGN_OR_RETURN(const std::string_view text, as_utf8(wire, converted));
     LG_ASSIGN_OR_RETURN(converted, text_to_wire(text));
     wire = converted;
-  } else if (wire.size() < kChecksumBytes || !wire.ends_with(checksum_field(wire.substr(0, wire.size() - kChecksumBytes)))) {
-    return absl::DataLossError("its checksum is wrong: it is damaged, cut short, or not a lazygrad graph");
+  } else if (wire.size() < kChecksumBytes ||
+             !wire.ends_with(checksum_field(wire.substr(0, wire.size() - kChecksumBytes)))) {
+    return absl::DataLossError(
+        "its checksum is wrong: it is damaged, cut short, or not a lazygrad graph");
   }
   google::protobuf::Arena arena;
   proto::Graph& message = *google::protobuf::Arena::CreateMessage<proto::Graph>(&arena);
-  if (!message.ParseFromArray(wire.data(), static_cast<int>(wire.size()))) return absl::DataLossError("it is not a lazygrad graph");
+  if (!message.ParseFromArray(wire.data(), static_cast<int>(wire.size())))
+    return absl::DataLossError("it is not a lazygrad graph");
   return graph_from_proto(message);
 }
 
@@ -107,7 +112,9 @@ absl::Status check_can_save(const Graph& graph, const std::filesystem::path& pat
   }
   absl::Status status = is_text_format(path).status();
   status.Update(check_size(bytes + constant_bytes(contents.roots())));
-  if (status.ok()) status = replace_file(path, [](int, const std::filesystem::path&) { return absl::CancelledError(); });
+  if (status.ok())
+    status = replace_file(path,
+                          [](int, const std::filesystem::path&) { return absl::CancelledError(); });
   return absl::IsCancelled(status) ? absl::OkStatus() : in_context(path.string(), status);
 }
 
@@ -115,6 +122,8 @@ absl::Status save_graph(const Graph& graph, const std::filesystem::path& path) {
   return in_context(path.string(), save(graph, path));
 }
 
-absl::StatusOr<Graph> load_graph(const std::filesystem::path& path) { return in_context(path.string(), load(path)); }
+absl::StatusOr<Graph> load_graph(const std::filesystem::path& path) {
+  return in_context(path.string(), load(path));
+}
 
 }  // namespace lazygrad

@@ -31,22 +31,30 @@ absl::StatusOr<Tensor> read_tensor(const proto::Tensor& message) {
   LG_ASSIGN_OR_RETURN(const DType dtype, read_dtype(message.dtype()));
   const Shape shape = Ints(message.sizes().begin(), message.sizes().end());
   if (message.has_data()) return tensor_from_bytes({dtype, shape}, message.data());
-  const Tensor listed = is_float(dtype) ? Tensor::of<double>(shape, {message.reals().begin(), message.reals().end()})
-                                        : Tensor::of<int64_t>(shape, {message.integers().begin(), message.integers().end()});
+  const Tensor listed =
+      is_float(dtype)
+          ? Tensor::of<double>(shape, {message.reals().begin(), message.reals().end()})
+          : Tensor::of<int64_t>(shape, {message.integers().begin(), message.integers().end()});
   LG_RETURN_IF_ERROR(listed.status());
   return listed.to(dtype);
 }
 
 absl::StatusOr<Attribute> read_attribute(const proto::Attribute& message, Kind kind) {
   if (message.value_case() != proto::Attribute::kInteger + static_cast<int>(kind)) {
-    return invalid("attribute '", message.name(), "' needs the field '", kKindNames[static_cast<int>(kind)], "'");
+    return invalid("attribute '", message.name(), "' needs the field '",
+                   kKindNames[static_cast<int>(kind)], "'");
   }
   switch (kind) {
-    case Kind::integer: return message.integer();
-    case Kind::real: return message.real();
-    case Kind::text: return message.text();
-    case Kind::integers: return Ints(message.integers().values().begin(), message.integers().values().end());
-    case Kind::dim: return read_dim(message.dim());
+    case Kind::integer:
+      return message.integer();
+    case Kind::real:
+      return message.real();
+    case Kind::text:
+      return message.text();
+    case Kind::integers:
+      return Ints(message.integers().values().begin(), message.integers().values().end());
+    case Kind::dim:
+      return read_dim(message.dim());
     case Kind::shape: {
       std::vector<Dim> dims;
       for (const proto::Dim& dim : message.shape().dims()) dims.push_back(read_dim(dim));
@@ -56,7 +64,8 @@ absl::StatusOr<Attribute> read_attribute(const proto::Attribute& message, Kind k
       LG_ASSIGN_OR_RETURN(const DType dtype, read_dtype(message.dtype()));
       return dtype;
     }
-    case Kind::tensor: break;
+    case Kind::tensor:
+      break;
   }
   LG_ASSIGN_OR_RETURN(Tensor tensor, read_tensor(message.tensor()));
   return tensor;
@@ -64,10 +73,12 @@ absl::StatusOr<Attribute> read_attribute(const proto::Attribute& message, Kind k
 
 class Reader {
  public:
-  explicit Reader(const proto::Graph& message) : message_(message), graph_({.seed = message.seed()}) {}
+  explicit Reader(const proto::Graph& message)
+      : message_(message), graph_({.seed = message.seed()}) {}
 
   absl::StatusOr<Graph> read() {
-    if (!message_.has_format_version()) return invalid("it has no format_version, so it is not a lazygrad graph");
+    if (!message_.has_format_version())
+      return invalid("it has no format_version, so it is not a lazygrad graph");
     if (message_.format_version() > kFormatVersion) return unknown("its format is too new");
     if (message_.has_default_dtype()) {
       LG_ASSIGN_OR_RETURN(const DType dtype, read_dtype(message_.default_dtype()));
@@ -75,15 +86,22 @@ class Reader {
     }
     GraphContents& stored = graph_.state().stored;
     stored.next_stream = message_.next_stream();
-    for (const proto::Metadata& item : message_.metadata()) stored.metadata[item.key()] = item.value();
-    for (const proto::RunCount& item : message_.run_counts()) stored.run_counts[item.entry()] = item.count();
-    for (const std::string& file : message_.source_files()) files_.push_back(graph_.state().intern(file));
+    for (const proto::Metadata& item : message_.metadata())
+      stored.metadata[item.key()] = item.value();
+    for (const proto::RunCount& item : message_.run_counts())
+      stored.run_counts[item.entry()] = item.count();
+    for (const std::string& file : message_.source_files())
+      files_.push_back(graph_.state().intern(file));
     for (const proto::Node& node : message_.nodes()) {
-      if (const absl::Status status = read_node(node); !status.ok()) return in_context(str("node ", node.id()), status);
+      if (const absl::Status status = read_node(node); !status.ok())
+        return in_context(str("node ", node.id()), status);
     }
-    for (const proto::Variable& variable : message_.variables()) LG_RETURN_IF_ERROR(read_variable(variable));
-    if (stored.variables.size() != variable_nodes_) return invalid("a variable has no initial value");
-    for (const proto::Named& item : message_.names()) LG_RETURN_IF_ERROR(node_at(item.value()).named(item.name()).status());
+    for (const proto::Variable& variable : message_.variables())
+      LG_RETURN_IF_ERROR(read_variable(variable));
+    if (stored.variables.size() != variable_nodes_)
+      return invalid("a variable has no initial value");
+    for (const proto::Named& item : message_.names())
+      LG_RETURN_IF_ERROR(node_at(item.value()).named(item.name()).status());
     for (const proto::Entry& entry : message_.entries()) LG_RETURN_IF_ERROR(read_entry(entry));
     LG_RETURN_IF_ERROR(graph_.status());
     return graph_;
@@ -91,13 +109,15 @@ class Reader {
 
  private:
   absl::Status unknown(const std::string& what) const {
-    return absl::UnimplementedError(str(what, " (the file has format version ", message_.format_version(),
-                                        ", and this lazygrad reads up to version ", kFormatVersion, ")"));
+    return absl::UnimplementedError(
+        str(what, " (the file has format version ", message_.format_version(),
+            ", and this lazygrad reads up to version ", kFormatVersion, ")"));
   }
 
   Node node_at(const proto::Value& reference) const {
     const auto found = nodes_.find(reference.node());
-    if (found == nodes_.end()) return Node(invalid("node ", reference.node(), " is used before it is defined"));
+    if (found == nodes_.end())
+      return Node(invalid("node ", reference.node(), " is used before it is defined"));
     if (reference.result() < 0 || reference.result() >= std::ssize(found->second->results)) {
       return Node(invalid("node ", reference.node(), " has no result ", reference.result()));
     }
@@ -116,9 +136,13 @@ class Reader {
     Attributes attributes(specs.size());
     std::vector<bool> is_given(specs.size());
     for (const proto::Attribute& attribute : message.attributes()) {
-      const auto spec = std::find_if(specs.begin(), specs.end(), [&](const AttributeSpec& s) { return s.name == attribute.name(); });
-      if (spec == specs.end()) return unknown(str(op.name, " has no attribute '", attribute.name(), "'"));
-      if (is_given[spec - specs.begin()]) return invalid("attribute '", attribute.name(), "' is given twice");
+      const auto spec = std::find_if(specs.begin(), specs.end(), [&](const AttributeSpec& s) {
+        return s.name == attribute.name();
+      });
+      if (spec == specs.end())
+        return unknown(str(op.name, " has no attribute '", attribute.name(), "'"));
+      if (is_given[spec - specs.begin()])
+        return invalid("attribute '", attribute.name(), "' is given twice");
       is_given[spec - specs.begin()] = true;
       LG_ASSIGN_OR_RETURN(attributes[spec - specs.begin()], read_attribute(attribute, spec->kind));
     }
@@ -152,19 +176,23 @@ class Reader {
     if (message.has_source_file() && message.source_file() < files_.size()) {
       source = {files_[message.source_file()], message.source_line()};
     }
-    Node node = make_nodes(graph_, *op, nodes_at(message.operands()), std::move(attributes), std::move(regions), source)[0];
-    if (node.ok() && (op == &kInput || op == &kVariable)) node = node.named(node.value().node->get<std::string>("name"));
+    Node node = make_nodes(graph_, *op, nodes_at(message.operands()), std::move(attributes),
+                           std::move(regions), source)[0];
+    if (node.ok() && (op == &kInput || op == &kVariable))
+      node = node.named(node.value().node->get<std::string>("name"));
     LG_RETURN_IF_ERROR(node.status());
     node.value().node->source = source;
     node.value().node->is_backward = message.backward();
     if (op == &kVariable) ++variable_nodes_;
-    return nodes_.try_emplace(message.id(), node.value().node).second ? absl::OkStatus() : invalid("its id is taken");
+    return nodes_.try_emplace(message.id(), node.value().node).second ? absl::OkStatus()
+                                                                      : invalid("its id is taken");
   }
 
   absl::Status read_variable(const proto::Variable& message) {
     const Node variable = node_at(message.value()), initial = node_at(message.initial());
     LG_RETURN_IF_ERROR(first_error({variable, initial}));
-    if (variable.value().node->op != &kVariable || type_of(variable.value()) != type_of(initial.value()) ||
+    if (variable.value().node->op != &kVariable ||
+        type_of(variable.value()) != type_of(initial.value()) ||
         !graph_.state().add_variable({variable.value(), initial.value(), message.trainable()})) {
       return invalid(variable, " cannot have the initial value ", initial);
     }
@@ -172,10 +200,13 @@ class Reader {
   }
 
   absl::Status read_entry(const proto::Entry& message) {
-    if (graph_.has_entry(message.name())) return invalid("two entries are named '", message.name(), "'");
+    if (graph_.has_entry(message.name()))
+      return invalid("two entries are named '", message.name(), "'");
     Entry entry;
-    for (const proto::Named& output : message.outputs()) entry.outputs.emplace_back(output.name(), node_at(output.value()));
-    for (const auto& update : message.updates()) entry.updates.push_back({node_at(update.variable()), node_at(update.value())});
+    for (const proto::Named& output : message.outputs())
+      entry.outputs.emplace_back(output.name(), node_at(output.value()));
+    for (const auto& update : message.updates())
+      entry.updates.push_back({node_at(update.variable()), node_at(update.value())});
     if (message.has_training()) entry.mode = message.training() ? Mode::training : Mode::inference;
     graph_.add_entry(message.name(), std::move(entry));
     return absl::OkStatus();
@@ -190,6 +221,8 @@ class Reader {
 
 }  // namespace
 
-absl::StatusOr<Graph> graph_from_proto(const proto::Graph& message) { return Reader(message).read(); }
+absl::StatusOr<Graph> graph_from_proto(const proto::Graph& message) {
+  return Reader(message).read();
+}
 
 }  // namespace lazygrad

@@ -1,4 +1,5 @@
-// The generated messages are lite and have no text form, so this reads the schema into a pool of its own.
+// The generated messages are lite and have no text form, so this reads the schema into a pool of
+// its own.
 #include <google/protobuf/descriptor.pb.h>
 #include <google/protobuf/dynamic_message.h>
 #include <google/protobuf/io/tokenizer.h>
@@ -18,7 +19,9 @@ class DynamicGraph {
   DynamicGraph() {
     pb::FileDescriptorSet schema;
     schema.ParseFromArray(kGraphSchema, sizeof(kGraphSchema));
-    message = factory_.GetPrototype(pool_.BuildFile(schema.file(0))->FindMessageTypeByName("Graph"))->New(&arena_);
+    message =
+        factory_.GetPrototype(pool_.BuildFile(schema.file(0))->FindMessageTypeByName("Graph"))
+            ->New(&arena_);
   }
 
   pb::Message* message = nullptr;
@@ -57,7 +60,8 @@ absl::StatusOr<std::string> text_to_wire(std::string_view text) {
   parser.RecordErrorsTo(&error);
   parser.SetRecursionLimit(kMaxDepth);
   pb::io::ArrayInputStream input(text.data(), static_cast<int>(text.size()));
-  if (!parser.Parse(&input, graph.message)) error.status.Update(invalid("it is not a graph in text form"));
+  if (!parser.Parse(&input, graph.message))
+    error.status.Update(invalid("it is not a graph in text form"));
   LG_RETURN_IF_ERROR(error.status);
   return graph.message->SerializeAsString();
 }

@@ -39,21 +39,27 @@ void write_tensor(const Tensor& tensor, bool for_text, proto::Tensor& out) {
 
 void write_attribute(const Attribute& attribute, bool for_text, proto::Attribute& out) {
   switch (static_cast<Kind>(attribute.index())) {
-    case Kind::integer: return out.set_integer(std::get<int64_t>(attribute));
-    case Kind::real: return out.set_real(std::get<double>(attribute));
-    case Kind::text: return out.set_text(std::get<std::string>(attribute));
+    case Kind::integer:
+      return out.set_integer(std::get<int64_t>(attribute));
+    case Kind::real:
+      return out.set_real(std::get<double>(attribute));
+    case Kind::text:
+      return out.set_text(std::get<std::string>(attribute));
     case Kind::integers: {
       const Ints& values = std::get<Ints>(attribute);
       return out.mutable_integers()->mutable_values()->Add(values.begin(), values.end());
     }
-    case Kind::dim: return write_dim(std::get<Dim>(attribute), *out.mutable_dim());
+    case Kind::dim:
+      return write_dim(std::get<Dim>(attribute), *out.mutable_dim());
     case Kind::shape: {
       proto::Shape& shape = *out.mutable_shape();
       for (const Dim& dim : std::get<Shape>(attribute).dims()) write_dim(dim, *shape.add_dims());
       return;
     }
-    case Kind::dtype: return out.set_dtype(std::string(name_of(std::get<DType>(attribute))));
-    case Kind::tensor: return write_tensor(std::get<Tensor>(attribute), for_text, *out.mutable_tensor());
+    case Kind::dtype:
+      return out.set_dtype(std::string(name_of(std::get<DType>(attribute))));
+    case Kind::tensor:
+      return write_tensor(std::get<Tensor>(attribute), for_text, *out.mutable_tensor());
   }
 }
 
@@ -126,7 +132,8 @@ class Writer {
   void write_entry(const std::string& name, const StoredEntry& entry) {
     proto::Entry& out = *out_.add_entries();
     out.set_name(name);
-    for (const auto& [output, value] : entry.outputs) write_named(output, value, *out.add_outputs());
+    for (const auto& [output, value] : entry.outputs)
+      write_named(output, value, *out.add_outputs());
     for (const auto& [variable, value] : entry.updates) {
       proto::Entry::Update& update = *out.add_updates();
       refer(variable, update.mutable_variable());

@@ -19,12 +19,15 @@ absl::StatusOr<Tensor> read_idx(const std::filesystem::path& path) {
   gzFile file = error ? nullptr : gzopen(path.c_str(), "rbe");  // It reads plain files too.
   if (file == nullptr) return absl::ErrnoToStatus(error ? error.value() : errno, "cannot open");
   const absl::Cleanup closer = [=] { gzclose(file); };
-  const std::map<uint8_t, int64_t> widths = {{kU8, 1}, {kI8, 1}, {kI16, 2}, {kI32, 4}, {kF32, 4}, {kF64, 8}};
+  const std::map<uint8_t, int64_t> widths = {{kU8, 1},  {kI8, 1},  {kI16, 2},
+                                             {kI32, 4}, {kF32, 4}, {kF64, 8}};
   uint8_t header[4] = {};
-  if (gzfread(header, 1, 4, file) != 4 || header[0] != 0 || header[1] != 0 || !widths.contains(header[2])) {
+  if (gzfread(header, 1, 4, file) != 4 || header[0] != 0 || header[1] != 0 ||
+      !widths.contains(header[2])) {
     return invalid("it is not an IDX file");
   }
-  const absl::Status cut_short = absl::DataLossError("it is damaged, or its size is not what its header says");
+  const absl::Status cut_short =
+      absl::DataLossError("it is damaged, or its size is not what its header says");
   Ints sizes;
   for (uint32_t size = 0; sizes.size() < header[3]; sizes.push_back(ntohl(size))) {
     if (gzfread(&size, 1, 4, file) != 4) return cut_short;
@@ -38,15 +41,21 @@ absl::StatusOr<Tensor> read_idx(const std::filesystem::path& path) {
   gzerror(file, &gzip_error);
   if (!is_whole || gzip_error != Z_OK) return cut_short;
   const RawOptions options{.big_endian = true, .owner = data.memory};
-  if (header[2] < kF32) return integers_from_bytes(width, header[2] != kU8, sizes, data.view(), options);
-  return tensor_from_bytes({header[2] == kF32 ? DType::f32 : DType::f64, sizes}, data.view(), options);
+  if (header[2] < kF32)
+    return integers_from_bytes(width, header[2] != kU8, sizes, data.view(), options);
+  return tensor_from_bytes({header[2] == kF32 ? DType::f32 : DType::f64, sizes}, data.view(),
+                           options);
 }
 
 absl::Status write_idx(const Tensor& tensor, const std::filesystem::path& path) {
-  const std::map<DType, Code> codes = {{DType::u8, kU8}, {DType::i32, kI32}, {DType::f32, kF32}, {DType::f64, kF64}};
-  if (!codes.contains(tensor.dtype())) return invalid("IDX holds u8, i32, f32 or f64, not ", tensor.dtype());
-  if (extension_of(path) == ".gz") return invalid("IDX is written without compression; drop the .gz");
-  std::string header = {0, 0, static_cast<char>(codes.at(tensor.dtype())), static_cast<char>(tensor.shape().rank())};
+  const std::map<DType, Code> codes = {
+      {DType::u8, kU8}, {DType::i32, kI32}, {DType::f32, kF32}, {DType::f64, kF64}};
+  if (!codes.contains(tensor.dtype()))
+    return invalid("IDX holds u8, i32, f32 or f64, not ", tensor.dtype());
+  if (extension_of(path) == ".gz")
+    return invalid("IDX is written without compression; drop the .gz");
+  std::string header = {0, 0, static_cast<char>(codes.at(tensor.dtype())),
+                        static_cast<char>(tensor.shape().rank())};
   for (const int64_t size : tensor.shape().sizes()) {
     if (size > UINT32_MAX) return invalid("IDX sizes have 32 bits");
     const uint32_t big_endian = htonl(size);

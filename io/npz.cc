@@ -9,16 +9,20 @@
 namespace lazygrad {
 namespace {
 
-constexpr size_t kChunk = 1 << 30;          // What minizip takes in one call.
+constexpr size_t kChunk = 1 << 30;  // What minizip takes in one call.
 constexpr uLong kUtf8Names = 1 << 11;
 constexpr std::string_view kSuffix = ".npy";
 
-absl::StatusOr<Tensor> read_member(unzFile archive, const unz_file_info64& info, uint64_t archive_bytes) {
+absl::StatusOr<Tensor> read_member(unzFile archive, const unz_file_info64& info,
+                                   uint64_t archive_bytes) {
   const absl::Status damaged = absl::DataLossError("its data is damaged or cut short");
-  if (info.uncompressed_size / kMaxExpansion > archive_bytes || unzOpenCurrentFile(archive) != UNZ_OK) return damaged;
+  if (info.uncompressed_size / kMaxExpansion > archive_bytes ||
+      unzOpenCurrentFile(archive) != UNZ_OK)
+    return damaged;
   LG_ASSIGN_OR_RETURN(const Bytes bytes, Bytes::uninitialized(info.uncompressed_size));
   for (size_t done = 0; done < bytes.size;) {
-    const int count = unzReadCurrentFile(archive, bytes.data() + done, std::min(bytes.size - done, kChunk));
+    const int count =
+        unzReadCurrentFile(archive, bytes.data() + done, std::min(bytes.size - done, kChunk));
     if (count <= 0) return damaged;
     done += count;
   }
@@ -28,15 +32,20 @@ absl::StatusOr<Tensor> read_member(unzFile archive, const unz_file_info64& info,
 
 absl::Status write_member(zipFile archive, const std::string& name, const Tensor& tensor) {
   LG_ASSIGN_OR_RETURN(const std::string header, npy_header(tensor));
-  const zip_fileinfo info{.tmz_date = {.tm_mday = 1, .tm_year = 1980}};  // The same tensors give the same bytes.
-  bool is_written = zipOpenNewFileInZip4_64(archive, str(name, kSuffix).c_str(), &info, nullptr, 0, nullptr, 0, nullptr, 0, 0,
-                                            0, 0, 0, 0, nullptr, 0, 0, kUtf8Names, tensor.byte_size() > INT32_MAX) == ZIP_OK;
+  const zip_fileinfo info{
+      .tmz_date = {.tm_mday = 1, .tm_year = 1980}};  // The same tensors give the same bytes.
+  bool is_written = zipOpenNewFileInZip4_64(archive, str(name, kSuffix).c_str(), &info, nullptr, 0,
+                                            nullptr, 0, nullptr, 0, 0, 0, 0, 0, 0, nullptr, 0, 0,
+                                            kUtf8Names, tensor.byte_size() > INT32_MAX) == ZIP_OK;
   for (const std::string_view piece : {std::string_view(header), bytes_of(tensor)}) {
     for (size_t done = 0; done < piece.size() && is_written; done += kChunk) {
-      is_written = zipWriteInFileInZip(archive, piece.data() + done, std::min(piece.size() - done, kChunk)) == ZIP_OK;
+      is_written = zipWriteInFileInZip(archive, piece.data() + done,
+                                       std::min(piece.size() - done, kChunk)) == ZIP_OK;
     }
   }
-  return is_written && zipCloseFileInZip(archive) == ZIP_OK ? absl::OkStatus() : absl::ErrnoToStatus(errno, "cannot write");
+  return is_written && zipCloseFileInZip(archive) == ZIP_OK
+             ? absl::OkStatus()
+             : absl::ErrnoToStatus(errno, "cannot write");
 }
 
 }  // namespace
@@ -63,7 +72,8 @@ absl::StatusOr<Tensors> read_npz(const std::filesystem::path& path) {
     unzGetCurrentFileInfo64(archive, &info, name.data(), name.size(), nullptr, 0, nullptr, 0);
     if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
     if (tensors.contains(name)) return invalid("it has two arrays named '", name, "'");
-    LG_ASSIGN_OR_RETURN(Tensor tensor, in_context(str("array '", name, "'"), read_member(archive, info, size)));
+    LG_ASSIGN_OR_RETURN(Tensor tensor,
+                        in_context(str("array '", name, "'"), read_member(archive, info, size)));
     tensors.set(name, std::move(tensor));
   }
   if (next != UNZ_END_OF_LIST_OF_FILE) return absl::DataLossError("its list of arrays is damaged");
@@ -76,9 +86,11 @@ absl::Status write_npz(const Tensors& tensors, const std::filesystem::path& path
     if (archive == nullptr) return absl::ErrnoToStatus(errno, "cannot create");
     absl::Status status;
     for (const auto& [name, tensor] : tensors) {
-      if (status.ok()) status = in_context(str("tensor '", name, "'"), write_member(archive, name, tensor));
+      if (status.ok())
+        status = in_context(str("tensor '", name, "'"), write_member(archive, name, tensor));
     }
-    if (zipClose(archive, nullptr) != ZIP_OK) status.Update(absl::ErrnoToStatus(errno, "cannot write"));
+    if (zipClose(archive, nullptr) != ZIP_OK)
+      status.Update(absl::ErrnoToStatus(errno, "cannot write"));
     return status;
   });
 }

@@ -13,11 +13,12 @@ struct RawOptions {
 };
 
 // Checks that `bytes` are exactly one row-major array of that type.
-absl::StatusOr<Tensor> tensor_from_bytes(const Type& type, std::string_view bytes, const RawOptions& options = {});
+absl::StatusOr<Tensor> tensor_from_bytes(const Type& type, std::string_view bytes,
+                                         const RawOptions& options = {});
 
 // An integer type that is no dtype, such as 16 bits or unsigned, as the next wider dtype.
-absl::StatusOr<Tensor> integers_from_bytes(int64_t width, bool is_signed, const Shape& shape, std::string_view bytes,
-                                           const RawOptions& options);
+absl::StatusOr<Tensor> integers_from_bytes(int64_t width, bool is_signed, const Shape& shape,
+                                           std::string_view bytes, const RawOptions& options);
 
 std::string_view bytes_of(const Tensor& dense);
 void swap_bytes(const Tensor& dense);

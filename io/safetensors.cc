@@ -10,7 +10,8 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr std::array<std::string_view, kDTypeCount> kNames = {"BOOL", "U8", "I32", "I64", "F16", "BF16", "F32", "F64"};
+constexpr std::array<std::string_view, kDTypeCount> kNames = {"BOOL", "U8",   "I32", "I64",
+                                                              "F16",  "BF16", "F32", "F64"};
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;
 constexpr char kMetadata[] = "__metadata__";
 
@@ -22,14 +23,19 @@ struct Item {
 
 absl::StatusOr<Tensor> read_item(const Item& item, std::string_view data, const Memory& owner) {
   const auto [begin, end] = item.range;
-  if (begin > end || end > data.size()) return absl::DataLossError("its bytes lie outside the file");
+  if (begin > end || end > data.size())
+    return absl::DataLossError("its bytes lie outside the file");
   const std::string_view bytes = data.substr(begin, end - begin);
-  if (const auto* known = std::find(kNames.begin(), kNames.end(), item.dtype); known != kNames.end()) {
-    return tensor_from_bytes({static_cast<DType>(known - kNames.begin()), item.sizes}, bytes, {.owner = owner});
+  if (const auto* known = std::find(kNames.begin(), kNames.end(), item.dtype);
+      known != kNames.end()) {
+    return tensor_from_bytes({static_cast<DType>(known - kNames.begin()), item.sizes}, bytes,
+                             {.owner = owner});
   }
-  const std::map<std::string, int> widths = {{"I8", 1}, {"I16", 2}, {"U16", 2}, {"U32", 4}, {"U64", 8}};
+  const std::map<std::string, int> widths = {
+      {"I8", 1}, {"I16", 2}, {"U16", 2}, {"U32", 4}, {"U64", 8}};
   if (!widths.contains(item.dtype)) return invalid("the dtype '", item.dtype, "' is not supported");
-  return integers_from_bytes(widths.at(item.dtype), item.dtype[0] == 'I', item.sizes, bytes, {.owner = owner});
+  return integers_from_bytes(widths.at(item.dtype), item.dtype[0] == 'I', item.sizes, bytes,
+                             {.owner = owner});
 }
 
 }  // namespace
@@ -45,22 +51,27 @@ absl::StatusOr<Tensors> parse_safetensors(const Bytes& file) {
     const Json header = Json::parse(file.view().substr(sizeof(length), length));
     for (const auto& [name, entry] : header.get_ref<const Json::object_t&>()) {
       if (name == kMetadata) continue;
-      items.push_back({entry.at("data_offsets"), name, entry.at("dtype"), entry.at("shape").get<Ints>()});
+      items.push_back(
+          {entry.at("data_offsets"), name, entry.at("dtype"), entry.at("shape").get<Ints>()});
     }
   } catch (const Json::exception& error) {
     return absl::DataLossError(str("its header is malformed: ", error.what()));
   }
-  std::stable_sort(items.begin(), items.end(), [](const Item& a, const Item& b) { return a.range < b.range; });
+  std::stable_sort(items.begin(), items.end(),
+                   [](const Item& a, const Item& b) { return a.range < b.range; });
   const std::string_view data = file.view().substr(sizeof(length) + length);
   Tensors tensors;
   uint64_t used = 0;
   for (const Item& item : items) {
-    if (item.range.first != used) return absl::DataLossError(str("tensor '", item.name, "' leaves a gap or overlaps another"));
-    LG_ASSIGN_OR_RETURN(Tensor tensor, in_context(str("tensor '", item.name, "'"), read_item(item, data, file.memory)));
+    if (item.range.first != used)
+      return absl::DataLossError(str("tensor '", item.name, "' leaves a gap or overlaps another"));
+    LG_ASSIGN_OR_RETURN(Tensor tensor, in_context(str("tensor '", item.name, "'"),
+                                                  read_item(item, data, file.memory)));
     tensors.set(item.name, std::move(tensor));
     used = item.range.second;
   }
-  if (used != data.size()) return absl::DataLossError(str(data.size() - used, " bytes belong to no tensor"));
+  if (used != data.size())
+    return absl::DataLossError(str(data.size() - used, " bytes belong to no tensor"));
   return tensors;
 }
 

@@ -64,24 +64,30 @@ absl::StatusOr<Table> parse_table(std::string_view bytes, bool numbers_only) {
   size_t gap_column = 0;
   LG_RETURN_IF_ERROR(for_each_row(text, dialect.delimiter, [&](Row cells, int64_t line) {
     if (line < dialect.first_line) return absl::OkStatus();
-    while (cells.size() > columns.size() && cells.back().empty()) cells = cells.first(cells.size() - 1);
+    while (cells.size() > columns.size() && cells.back().empty())
+      cells = cells.first(cells.size() - 1);
     if (cells.size() != columns.size()) {
-      return invalid("line ", line, ", column ", std::min(cells.size(), columns.size()) + 1, ": the row has ", cells.size(),
-                     " cells, and the table has ", columns.size(), " columns");
+      return invalid("line ", line, ", column ", std::min(cells.size(), columns.size()) + 1,
+                     ": the row has ", cells.size(), " cells, and the table has ", columns.size(),
+                     " columns");
     }
     for (size_t i = 0; i < cells.size(); ++i) {
       const auto bad_cell = [&](const char* problem) {
-        return invalid("line ", line, ", column ", i + 1, ": '", cells[i].substr(0, kShownBytes), "' ", problem);
+        return invalid("line ", line, ", column ", i + 1, ": '", cells[i].substr(0, kShownBytes),
+                       "' ", problem);
       };
       if (!cells[i].empty()) is_filled[i] = true;
       if (!dialect.is_numeric[i]) {
         if (numbers_only) return bad_cell("is not a number; load_table reads columns of words");
         columns[i].add_word(cells[i]);
-      } else if (const std::optional<Number> number = parse_number(cells[i], dialect.decimal_mark)) {
+      } else if (const std::optional<Number> number =
+                     parse_number(cells[i], dialect.decimal_mark)) {
         columns[i].add(*number);
       } else if (is_missing(cells[i])) {
         columns[i].add({NAN});
-        if (first_gap.ok() || i < gap_column) std::tie(first_gap, gap_column) = std::pair(bad_cell("is empty or missing; load_table reads that as NaN"), i);
+        if (first_gap.ok() || i < gap_column)
+          std::tie(first_gap, gap_column) =
+              std::pair(bad_cell("is empty or missing; load_table reads that as NaN"), i);
       } else {
         return bad_cell("is not a number");
       }
@@ -89,7 +95,8 @@ absl::StatusOr<Table> parse_table(std::string_view bytes, bool numbers_only) {
     return absl::OkStatus();
   }));
   // Spreadsheets leave empty columns on the right, and some programs end each row with a delimiter.
-  while (columns.size() > 1 && !is_filled[columns.size() - 1] && dialect.names[columns.size() - 1] == std::to_string(columns.size() - 1)) {
+  while (columns.size() > 1 && !is_filled[columns.size() - 1] &&
+         dialect.names[columns.size() - 1] == std::to_string(columns.size() - 1)) {
     columns.pop_back();
   }
   if (numbers_only && gap_column < columns.size()) LG_RETURN_IF_ERROR(first_gap);
@@ -97,7 +104,8 @@ absl::StatusOr<Table> parse_table(std::string_view bytes, bool numbers_only) {
   for (size_t i = 0; i < columns.size(); ++i) {
     Column& column = columns[i];
     if (!dialect.is_numeric[i]) table.labels[dialect.names[i]] = column.sorted_labels();
-    table.columns.set(dialect.names[i], column.reals.empty() ? Column::take(column.wholes) : Column::take(column.reals));
+    table.columns.set(dialect.names[i], column.reals.empty() ? Column::take(column.wholes)
+                                                             : Column::take(column.reals));
   }
   return table;
 }

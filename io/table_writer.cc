@@ -16,7 +16,9 @@ Tensor printable(const Tensor& tensor) {
 
 void append_number(const Tensor& values, int64_t index, std::string& text) {
   char digits[32];
-  const auto append = [&](auto value) { text.append(digits, std::to_chars(digits, std::end(digits), value).ptr); };
+  const auto append = [&](auto value) {
+    text.append(digits, std::to_chars(digits, std::end(digits), value).ptr);
+  };
   if (values.dtype() == DType::i64) append(values.data<int64_t>()[index]);
   if (values.dtype() == DType::f32) append(values.data<float>()[index]);
   if (values.dtype() == DType::f64) append(values.data<double>()[index]);
@@ -37,7 +39,8 @@ void append_word(const std::string& word, std::string& text) {
 }  // namespace
 
 absl::StatusOr<std::string> format_matrix(const Tensor& tensor, char delimiter) {
-  if (tensor.shape().rank() > 2) return invalid("text holds at most two axes, not ", tensor.shape());
+  if (tensor.shape().rank() > 2)
+    return invalid("text holds at most two axes, not ", tensor.shape());
   if (tensor.size() == 0) return invalid("text cannot hold the empty shape ", tensor.shape());
   const int64_t width = tensor.shape().rank() == 2 ? tensor.shape()[1].size() : 1;
   const Tensor values = printable(tensor);
@@ -57,17 +60,21 @@ absl::StatusOr<std::string> format_table(const Table& table, char delimiter) {
   const int64_t rows = table.columns.begin()->second.size();
   for (const auto& [name, column] : table.columns) {
     const auto labels = table.labels.find(name);
-    columns.emplace_back(printable(column), labels != table.labels.end() ? &labels->second : nullptr);
+    columns.emplace_back(printable(column),
+                         labels != table.labels.end() ? &labels->second : nullptr);
     LG_RETURN_IF_ERROR(columns.back().first.status());
-    if (column.shape() != Shape{rows}) return invalid("column '", name, "' is ", column.shape(), ", not [", rows, "]");
+    if (column.shape() != Shape{rows})
+      return invalid("column '", name, "' is ", column.shape(), ", not [", rows, "]");
     append_word(name, text);
     text += delimiter;
   }
   text.back() = '\n';
   for (int64_t row = 0; row < rows; ++row) {
     for (const auto& [values, labels] : columns) {
-      const int64_t index = labels != nullptr && values.dtype() == DType::i64 ? values.data<int64_t>()[row] : -1;
-      if (labels != nullptr && (index < 0 || index >= std::ssize(*labels))) return invalid("row ", row, " has no label");
+      const int64_t index =
+          labels != nullptr && values.dtype() == DType::i64 ? values.data<int64_t>()[row] : -1;
+      if (labels != nullptr && (index < 0 || index >= std::ssize(*labels)))
+        return invalid("row ", row, " has no label");
       labels != nullptr ? append_word((*labels)[index], text) : append_number(values, row, text);
       text += delimiter;
     }

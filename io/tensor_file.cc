@@ -6,8 +6,10 @@
 namespace lazygrad {
 namespace {
 
-constexpr char kOneTensorFormats[] = "the name of a file of one tensor must end in .npy, .csv, .tsv, .txt, .idx or -ubyte";
-constexpr char kManyTensorFormats[] = "the name of a file of named tensors must end in .npz or .safetensors";
+constexpr char kOneTensorFormats[] =
+    "the name of a file of one tensor must end in .npy, .csv, .tsv, .txt, .idx or -ubyte";
+constexpr char kManyTensorFormats[] =
+    "the name of a file of named tensors must end in .npz or .safetensors";
 
 bool is_idx(const std::filesystem::path& path) {
   const std::filesystem::path plain = extension_of(path) == ".gz" ? path.stem() : path.filename();
@@ -26,10 +28,12 @@ absl::StatusOr<Tensor> matrix_of(const Table& table) {
   Tensor matrix = Tensor::uninitialized({rows, width}, DType::f64);
   LG_RETURN_IF_ERROR(matrix.status());
   std::vector<Tensor> columns;
-  for (const auto& [name, column] : table.columns) LG_RETURN_IF_ERROR(columns.emplace_back(column.to(DType::f64)).status());
+  for (const auto& [name, column] : table.columns)
+    LG_RETURN_IF_ERROR(columns.emplace_back(column.to(DType::f64)).status());
   double* out = matrix.data<double>().data();
   for (int64_t row = 0; row < rows; ++row) {
-    for (const Tensor& column : columns) *out++ = reinterpret_cast<const double*>(column.bytes())[row];
+    for (const Tensor& column : columns)
+      *out++ = reinterpret_cast<const double*>(column.bytes())[row];
   }
   return matrix;
 }
@@ -79,13 +83,17 @@ bool holds_named_tensors(const std::filesystem::path& path) {
   return extension_of(path) == ".npz" || extension_of(path) == ".safetensors";
 }
 
-absl::StatusOr<Tensor> load_tensor(const std::filesystem::path& path) { return in_context(path.string(), load_one(path)); }
+absl::StatusOr<Tensor> load_tensor(const std::filesystem::path& path) {
+  return in_context(path.string(), load_one(path));
+}
 
 absl::Status save_tensor(const Tensor& tensor, const std::filesystem::path& path) {
   return in_context(path.string(), save_one(tensor.dense(), path));
 }
 
-absl::StatusOr<Tensors> load_tensors(const std::filesystem::path& path) { return in_context(path.string(), load_many(path)); }
+absl::StatusOr<Tensors> load_tensors(const std::filesystem::path& path) {
+  return in_context(path.string(), load_many(path));
+}
 
 absl::Status save_tensors(const Tensors& tensors, const std::filesystem::path& path) {
   return in_context(path.string(), save_many(tensors, path));
@@ -98,8 +106,10 @@ absl::StatusOr<Table> load_table(const std::filesystem::path& path) {
 
 absl::Status save_table(const Table& table, const std::filesystem::path& path) {
   const char delimiter = delimiter_of(path);
-  if (delimiter != ',' && delimiter != '\t') return invalid(path.string(), ": a table's name must end in .csv or .tsv");
-  LG_ASSIGN_OR_RETURN(const std::string text, in_context(path.string(), format_table(table, delimiter)));
+  if (delimiter != ',' && delimiter != '\t')
+    return invalid(path.string(), ": a table's name must end in .csv or .tsv");
+  LG_ASSIGN_OR_RETURN(const std::string text,
+                      in_context(path.string(), format_table(table, delimiter)));
   return in_context(path.string(), write_file(path, text));
 }
 

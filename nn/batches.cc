@@ -22,7 +22,8 @@ int64_t find_bad_row(const Tensor& data, F is_bad) {
 #pragma omp simd reduction(| : bad)
     for (size_t i = 0; i < values.size(); ++i) bad |= is_bad(values[i]) ? 1 : 0;
     if (bad == 0) continue;
-    const int64_t at = first + (std::find_if(values.begin(), values.end(), is_bad) - values.begin());
+    const int64_t at =
+        first + (std::find_if(values.begin(), values.end(), is_bad) - values.begin());
     return data.shape().rank() == 0 ? 0 : at / (data.size() / data.shape()[0].size());
   }
   return -1;
@@ -33,8 +34,10 @@ absl::Status check_converts(const Tensor& data, DType dtype) {
   if (is_float(dtype) || widens) return absl::OkStatus();
   const double low = Tensor::scalar(dtype == DType::boolean ? 0 : -1e30).to(dtype).item<double>();
   const double high = Tensor::scalar(1e30).to(dtype).item<double>();
-  const int64_t row = find_bad_row<double>(data, [=](double x) { return !(x >= low && x <= high && x == std::floor(x)); });
-  return row < 0 ? absl::OkStatus() : invalid("row ", row, " holds a value that is not one of ", dtype);
+  const int64_t row = find_bad_row<double>(
+      data, [=](double x) { return !(x >= low && x <= high && x == std::floor(x)); });
+  return row < 0 ? absl::OkStatus()
+                 : invalid("row ", row, " holds a value that is not one of ", dtype);
 }
 
 Ints without_ones(const Shape& shape) {
@@ -48,8 +51,10 @@ Ints without_ones(const Shape& shape) {
 absl::Status check_has_no_nan(const Tensor& data) {
   if (!is_float(data.dtype())) return absl::OkStatus();
   const auto is_nan = [](auto x) { return std::isnan(x); };
-  const int64_t row = data.dtype() == DType::f64 ? find_bad_row<double>(data, is_nan) : find_bad_row<float>(data, is_nan);
-  return row < 0 ? absl::OkStatus() : invalid("row ", row, " (from 0) holds a NaN or an empty cell");
+  const int64_t row = data.dtype() == DType::f64 ? find_bad_row<double>(data, is_nan)
+                                                 : find_bad_row<float>(data, is_nan);
+  return row < 0 ? absl::OkStatus()
+                 : invalid("row ", row, " (from 0) holds a NaN or an empty cell");
 }
 
 absl::StatusOr<Tensor> shaped_for(const Node& input, const Tensor& data) {
@@ -59,7 +64,8 @@ absl::StatusOr<Tensor> shaped_for(const Node& input, const Tensor& data) {
   const Shape row = wanted.part(1, wanted.rank()), given_row = given.part(1, given.rank());
   const auto is_same_data = [](const Shape& a, const Shape& b) {
     const Ints first = without_ones(a), second = without_ones(b);
-    return a.is_known() && a.count() == b.count() && (first == second || first.size() < 2 || second.size() < 2);
+    return a.is_known() && a.count() == b.count() &&
+           (first == second || first.size() < 2 || second.size() < 2);
   };
   if (wanted.is_known() && without_ones(wanted) == without_ones(given)) {
     shaped = shaped.reshaped(wanted);
@@ -72,7 +78,8 @@ absl::StatusOr<Tensor> shaped_for(const Node& input, const Tensor& data) {
   return shaped;
 }
 
-absl::StatusOr<Batches> Batches::create(Session& session, std::string_view entry, const Tensors& data, int64_t batch_size) {
+absl::StatusOr<Batches> Batches::create(Session& session, std::string_view entry,
+                                        const Tensors& data, int64_t batch_size) {
   if (batch_size < 1) return invalid("batch_size must be at least 1, not ", batch_size);
   const Graph graph = session.graph();
   LG_ASSIGN_OR_RETURN(const auto stored, graph.state().find_entry(entry));
@@ -81,25 +88,28 @@ absl::StatusOr<Batches> Batches::create(Session& session, std::string_view entry
   for (const NodePtr& input : inputs_of(*stored)) {
     const std::string& name = input->get<std::string>("name");
     const std::string context = str("data '", name, "'");
-    LG_ASSIGN_OR_RETURN(const Tensor column, in_context(context, shaped_for({graph, {input}}, data[name])));
+    LG_ASSIGN_OR_RETURN(const Tensor column,
+                        in_context(context, shaped_for({graph, {input}}, data[name])));
     LG_RETURN_IF_ERROR(in_context(context, check_has_no_nan(column)));
     batches.data_.set(name, column);
     batches.dtypes_.push_back(input->dtype());
     if (column.shape().rank() == 0) continue;
     if (batches.rows_ >= 0 && column.shape()[0] != batches.rows_) {
-      return invalid(context, " has ", column.shape()[0], " rows, and the data before it ", batches.rows_);
+      return invalid(context, " has ", column.shape()[0], " rows, and the data before it ",
+                     batches.rows_);
     }
     batches.rows_ = column.shape()[0].size();
     if (input->shape()[0].is_known()) fixed_size = input->shape()[0].size();
   }
   if (batches.rows_ <= 0) return invalid("entry '", entry, "' gets no rows of data");
   if (fixed_size && (*fixed_size == 0 || batches.rows_ % *fixed_size != 0)) {
-    return invalid("the inputs take exactly ", *fixed_size, " rows, which does not divide ", batches.rows_,
-                   "; give their first axis a name, such as \"batch\"");
+    return invalid("the inputs take exactly ", *fixed_size, " rows, which does not divide ",
+                   batches.rows_, "; give their first axis a name, such as \"batch\"");
   }
   batches.batch_size_ = std::min(fixed_size.value_or(batch_size), batches.rows_);
   // A lone last row joins the batch before it, since batch norm cannot train on one.
-  batches.count_ = batches.rows_ / batches.batch_size_ + (batches.rows_ % batches.batch_size_ > 1 ? 1 : 0);
+  batches.count_ =
+      batches.rows_ / batches.batch_size_ + (batches.rows_ % batches.batch_size_ > 1 ? 1 : 0);
   for (const auto& [name, value] : stored->outputs) {
     if (value.shape().rank() == 0) batches.scalars_.push_back(name);
   }
@@ -111,7 +121,10 @@ absl::StatusOr<Batches::Bound*> Batches::bound_for(int64_t size) {
   if (const auto found = bound_.find(size); found != bound_.end()) return &found->second;
   Tensors feeds, unconverted;
   for (auto dtype = dtypes_.begin(); const auto& [name, column] : data_) {
-    unconverted.set(name, column.shape().rank() == 0 ? column : Tensor::uninitialized(column.shape().with(0, size), column.dtype()));
+    unconverted.set(name,
+                    column.shape().rank() == 0
+                        ? column
+                        : Tensor::uninitialized(column.shape().with(0, size), column.dtype()));
     const Tensor& given = unconverted[name];
     feeds.set(name, given.dtype() == *dtype ? given : Tensor::uninitialized(given.shape(), *dtype));
     LG_RETURN_IF_ERROR(given.status());
@@ -125,17 +138,21 @@ absl::Status Batches::run(int64_t batch, const Ints& order, std::vector<double>&
   const int64_t first = first_row(batch), size = first_row(batch + 1) - first;
   LG_ASSIGN_OR_RETURN(Bound* const bound, bound_for(size));
   for (size_t i = 0; i < data_.size(); ++i) {
-    const Tensor &column = data_.begin()[i].second, &gathered = bound->unconverted.begin()[i].second;
+    const Tensor &column = data_.begin()[i].second,
+                 &gathered = bound->unconverted.begin()[i].second;
     const Tensor& feed = bound->feeds.begin()[i].second;
     const int64_t bytes = column.byte_size() / rows_;
     for (int64_t row = 0; row < size && column.shape().rank() > 0; ++row) {
-      std::memcpy(gathered.bytes() + row * bytes, column.bytes() + (order.empty() ? first + row : order[first + row]) * bytes, bytes);
+      std::memcpy(gathered.bytes() + row * bytes,
+                  column.bytes() + (order.empty() ? first + row : order[first + row]) * bytes,
+                  bytes);
     }
     if (feed.dtype() != gathered.dtype()) gathered.copy_to(feed.bytes(), feed.dtype());
   }
   LG_RETURN_IF_ERROR(bound->entry.run());
   values.clear();
-  for (const std::string& name : scalars_) values.push_back(bound->entry.outputs()[name].item<double>());
+  for (const std::string& name : scalars_)
+    values.push_back(bound->entry.outputs()[name].item<double>());
   return absl::OkStatus();
 }
 

@@ -14,7 +14,8 @@ absl::StatusOr<Tensor> shaped_for(const Node& input, const Tensor& data);
 class Batches {
  public:
   // Refuses data that holds a NaN.
-  static absl::StatusOr<Batches> create(Session& session, std::string_view entry, const Tensors& data, int64_t batch_size);
+  static absl::StatusOr<Batches> create(Session& session, std::string_view entry,
+                                        const Tensors& data, int64_t batch_size);
 
   int64_t rows() const { return rows_; }
   int64_t count() const { return count_; }

@@ -32,7 +32,8 @@ Ints shuffled_rows(int64_t rows, uint64_t seed, int64_t epoch) {
 absl::StatusOr<std::vector<double>> means_over(Batches& batches) {
   std::vector<double> means(batches.scalar_outputs().size()), values;
   for (int64_t batch = 0; batch < batches.count(); ++batch) {
-    LG_RETURN_IF_ERROR(in_context(str("rows from ", batches.first_row(batch)), batches.run(batch, {}, values)));
+    LG_RETURN_IF_ERROR(
+        in_context(str("rows from ", batches.first_row(batch)), batches.run(batch, {}, values)));
     const auto rows = static_cast<double>(batches.first_row(batch + 1) - batches.first_row(batch));
     for (size_t i = 0; i < means.size(); ++i) means[i] += values[i] * rows;
   }
@@ -56,23 +57,33 @@ class Training {
  private:
   // Everything that can be refused is, before the first step.
   absl::Status prepare() {
-    FitState fresh{.epochs = options_.epochs, .rows = train_.rows(), .batches = train_.count(), .names = train_.scalar_outputs()};
+    FitState fresh{.epochs = options_.epochs,
+                   .rows = train_.rows(),
+                   .batches = train_.count(),
+                   .names = train_.scalar_outputs()};
     fresh.sums.resize(fresh.names.size());
     if (test_) {
-      for (const std::string& name : test_->scalar_outputs()) fresh.names.push_back(kValidation + name);
+      for (const std::string& name : test_->scalar_outputs())
+        fresh.names.push_back(kValidation + name);
     }
     state_ = FitState::from_text(session_.metadata(FitState::kMetadataKey));
-    const auto identity = [](const FitState& s) { return std::tuple(s.epochs, s.rows, s.batches, s.names, s.sums.size()); };
+    const auto identity = [](const FitState& s) {
+      return std::tuple(s.epochs, s.rows, s.batches, s.names, s.sums.size());
+    };
     if (identity(state_) != identity(fresh)) {
       fresh.earlier_epochs = state_.earlier_epochs + state_.epoch();
       state_ = fresh;
     }
     if (options_.patience) {
-      const std::string name = !options_.monitor.empty() ? options_.monitor : str(test_ ? kValidation : "", "loss");
+      const std::string name =
+          !options_.monitor.empty() ? options_.monitor : str(test_ ? kValidation : "", "loss");
       monitored_ = std::find(fresh.names.begin(), fresh.names.end(), name) - fresh.names.begin();
-      if (monitored_ == fresh.names.size()) return invalid("patience needs the metric '", name, "'; there are: ", fresh.metrics().names());
+      if (monitored_ == fresh.names.size())
+        return invalid("patience needs the metric '", name,
+                       "'; there are: ", fresh.metrics().names());
     }
-    if (!options_.checkpoint.empty()) LG_RETURN_IF_ERROR(check_can_save(session_.graph(), options_.checkpoint));
+    if (!options_.checkpoint.empty())
+      LG_RETURN_IF_ERROR(check_can_save(session_.graph(), options_.checkpoint));
     if (!options_.tensorboard.empty()) {
       LG_ASSIGN_OR_RETURN(events_, EventLog::create(options_.tensorboard));
     }
@@ -86,7 +97,8 @@ class Training {
       std::vector<double> means = state_.sums;
       for (double& mean : means) mean /= static_cast<double>(state_.rows);
       if (test_) {
-        LG_ASSIGN_OR_RETURN(const std::vector<double> scores, in_context("validation", means_over(*test_)));
+        LG_ASSIGN_OR_RETURN(const std::vector<double> scores,
+                            in_context("validation", means_over(*test_)));
         means.insert(means.end(), scores.begin(), scores.end());
       }
       state_.history.push_back(std::move(means));
@@ -97,19 +109,24 @@ class Training {
       const Tensors metrics = state_.metrics_of(state_.epoch() - 1);
       LG_RETURN_IF_ERROR(save());
       LG_RETURN_IF_ERROR(write_csv());
-      if (events_) LG_RETURN_IF_ERROR(events_->add(state_.earlier_epochs + state_.epoch(), metrics));
-      if (options_.on_epoch && !options_.on_epoch(static_cast<int>(state_.epoch()) - 1, metrics)) break;
+      if (events_)
+        LG_RETURN_IF_ERROR(events_->add(state_.earlier_epochs + state_.epoch(), metrics));
+      if (options_.on_epoch && !options_.on_epoch(static_cast<int>(state_.epoch()) - 1, metrics))
+        break;
     }
     return absl::OkStatus();
   }
 
   absl::Status train_epoch(ProgressBar& bar) {
     const int64_t epoch = state_.earlier_epochs + state_.epoch();
-    const Ints order = options_.shuffle ? shuffled_rows(state_.rows, session_.graph().seed(), epoch) : Ints();
+    const Ints order =
+        options_.shuffle ? shuffled_rows(state_.rows, session_.graph().seed(), epoch) : Ints();
     std::vector<double> values;
     while (state_.next_batch < state_.batches) {
       const int64_t batch = state_.next_batch, step = state_.epoch() * state_.batches + batch + 1;
-      const auto place = [&] { return str("step ", step, " (epoch ", state_.epoch() + 1, ", batch ", batch + 1, ")"); };
+      const auto place = [&] {
+        return str("step ", step, " (epoch ", state_.epoch() + 1, ", batch ", batch + 1, ")");
+      };
       if (options_.interrupt != nullptr && *options_.interrupt) {
         LG_RETURN_IF_ERROR(save());
         return absl::CancelledError(str("interrupted before ", place()));
@@ -119,16 +136,19 @@ class Training {
       }
       const int64_t rows_done = train_.first_row(batch + 1);
       for (size_t i = 0; i < values.size(); ++i) {
-        const bool is_loss = state_.names[i].find("loss") != std::string::npos || values.size() == 1;
+        const bool is_loss =
+            state_.names[i].find("loss") != std::string::npos || values.size() == 1;
         if (is_loss && !std::isfinite(values[i])) {
-          return absl::AbortedError(str(place(), ": '", state_.names[i], "' is ", std::isnan(values[i]) ? "NaN" : "infinite",
-                                        "; lower the learning rate, or find the cause with SessionOptions::check_finite"));
+          return absl::AbortedError(str(
+              place(), ": '", state_.names[i], "' is ", std::isnan(values[i]) ? "NaN" : "infinite",
+              "; lower the learning rate, or find the cause with SessionOptions::check_finite"));
         }
         state_.sums[i] += values[i] * static_cast<double>(rows_done - train_.first_row(batch));
       }
       ++state_.next_batch;
       bar.after_step(rows_done);
-      if (options_.checkpoint_steps > 0 && step % options_.checkpoint_steps == 0) LG_RETURN_IF_ERROR(save());
+      if (options_.checkpoint_steps > 0 && step % options_.checkpoint_steps == 0)
+        LG_RETURN_IF_ERROR(save());
     }
     return absl::OkStatus();
   }
@@ -137,15 +157,21 @@ class Training {
   absl::Status with_data_row(const absl::Status& status, int64_t batch, const Ints& order) const {
     const std::string message(status.message());
     const size_t at = message.rfind(" at [");
-    const int64_t row = at == std::string::npos ? -1 : train_.first_row(batch) + std::atoll(&message[at + 5]);
+    const int64_t row =
+        at == std::string::npos ? -1 : train_.first_row(batch) + std::atoll(&message[at + 5]);
     if (row < 0 || row >= train_.first_row(batch + 1)) return status;
-    return {status.code(), str(message, " (row ", order.empty() ? row : order[row], " of the data)")};
+    return {status.code(),
+            str(message, " (row ", order.empty() ? row : order[row], " of the data)")};
   }
 
   bool is_out_of_patience() const {
     if (!options_.patience) return false;
-    const auto is_lower = [&](const auto& a, const auto& b) { return a[monitored_] < b[monitored_]; };
-    const auto since_best = state_.history.end() - std::min_element(state_.history.begin(), state_.history.end(), is_lower) - 1;
+    const auto is_lower = [&](const auto& a, const auto& b) {
+      return a[monitored_] < b[monitored_];
+    };
+    const auto since_best =
+        state_.history.end() -
+        std::min_element(state_.history.begin(), state_.history.end(), is_lower) - 1;
     return since_best >= std::max(*options_.patience, 1);
   }
 
@@ -155,9 +181,11 @@ class Training {
     LG_ASSIGN_OR_RETURN(const Graph snapshot, session_.snapshot());
     // The last step may have spoiled the weights, with no loss computed from them yet.
     for (const StoredVariable& variable : snapshot.state().contents().variables) {
-      if (variable.trainable && !check_has_no_nan(variable.initial.node->get<Tensor>("value")).ok()) {
-        return absl::AbortedError(str("step ", state_.epoch() * state_.batches + state_.next_batch, ": variable '",
-                                      variable.value.node->get<std::string>("name"), "' holds a NaN, so the checkpoint is left as it was"));
+      if (variable.trainable &&
+          !check_has_no_nan(variable.initial.node->get<Tensor>("value")).ok()) {
+        return absl::AbortedError(str("step ", state_.epoch() * state_.batches + state_.next_batch,
+                                      ": variable '", variable.value.node->get<std::string>("name"),
+                                      "' holds a NaN, so the checkpoint is left as it was"));
       }
     }
     return save_graph(snapshot, options_.checkpoint);
@@ -180,12 +208,15 @@ class Training {
   std::optional<EventLog> events_;
 };
 
-absl::StatusOr<Tensors> fit_unnamed(Session& session, const Tensors& data, const FitOptions& options) {
+absl::StatusOr<Tensors> fit_unnamed(Session& session, const Tensors& data,
+                                    const FitOptions& options) {
   if (options.epochs < 0) return invalid("epochs must not be negative");
   LG_ASSIGN_OR_RETURN(Batches train, Batches::create(session, "train", data, options.batch_size));
   std::optional<Batches> test;
   if (!options.validation.empty()) {
-    LG_ASSIGN_OR_RETURN(test, in_context("validation", Batches::create(session, "test", options.validation, options.batch_size)));
+    LG_ASSIGN_OR_RETURN(
+        test, in_context("validation",
+                         Batches::create(session, "test", options.validation, options.batch_size)));
   }
   return Training(session, options, std::move(train), std::move(test)).run();
 }
@@ -196,11 +227,13 @@ absl::StatusOr<Tensors> fit(Session& session, const Tensors& data, const FitOpti
   return in_context("fit", fit_unnamed(session, data, options));
 }
 
-absl::StatusOr<Tensors> evaluate(Session& session, const Tensors& data, std::string_view entry, int64_t batch_size) {
+absl::StatusOr<Tensors> evaluate(Session& session, const Tensors& data, std::string_view entry,
+                                 int64_t batch_size) {
   LG_ASSIGN_OR_RETURN(Batches batches, Batches::create(session, entry, data, batch_size));
   LG_ASSIGN_OR_RETURN(const std::vector<double> means, means_over(batches));
   Tensors metrics;
-  for (size_t i = 0; i < means.size(); ++i) metrics.set(batches.scalar_outputs()[i], Tensor::scalar(means[i]));
+  for (size_t i = 0; i < means.size(); ++i)
+    metrics.set(batches.scalar_outputs()[i], Tensor::scalar(means[i]));
   return metrics;
 }
 

@@ -31,7 +31,8 @@ struct FitOptions {
   int64_t checkpoint_steps = 0;  // If set, also saves after each that many steps.
   std::filesystem::path metrics_csv = {}, tensorboard = {};  // A file, and a folder.
   Progress progress = Progress::on_terminal;
-  const std::atomic<bool>* interrupt = nullptr;  // Once true, fit saves and gives a Cancelled error.
+  const std::atomic<bool>* interrupt =
+      nullptr;  // Once true, fit saves and gives a Cancelled error.
 };
 
 // Runs the entry "train" over shuffled batches of data's rows, and "test" over validation. Returns
@@ -43,7 +44,7 @@ struct FitOptions {
 absl::StatusOr<Tensors> fit(Session& session, const Tensors& data, const FitOptions& options = {});
 
 // The mean of each scalar output of an entry, over data's rows.
-absl::StatusOr<Tensors> evaluate(Session& session, const Tensors& data, std::string_view entry = "test",
-                                 int64_t batch_size = 256);
+absl::StatusOr<Tensors> evaluate(Session& session, const Tensors& data,
+                                 std::string_view entry = "test", int64_t batch_size = 256);
 
 }  // namespace lazygrad::nn

@@ -15,7 +15,8 @@ void write_reals(std::ostream& out, const std::vector<double>& values) {
 
 std::vector<double> read_reals(std::istream& in, size_t count) {
   std::vector<double> values;
-  for (uint64_t bits = 0; values.size() < count && in >> bits;) values.push_back(std::bit_cast<double>(bits));
+  for (uint64_t bits = 0; values.size() < count && in >> bits;)
+    values.push_back(std::bit_cast<double>(bits));
   return values;
 }
 
@@ -41,8 +42,8 @@ std::string FitState::to_text() const {
   std::ostringstream out;
   out.imbue(std::locale::classic());
   if (epochs == 0) return str(earlier_epochs + epoch());
-  out << earlier_epochs << ' ' << epochs << ' ' << rows << ' ' << batches << ' ' << next_batch << ' ' << names.size() << ' '
-      << sums.size() << ' ' << history.size();
+  out << earlier_epochs << ' ' << epochs << ' ' << rows << ' ' << batches << ' ' << next_batch
+      << ' ' << names.size() << ' ' << sums.size() << ' ' << history.size();
   for (const std::string& name : names) out << ' ' << std::quoted(name);
   write_reals(out, sums);
   for (const std::vector<double>& row : history) write_reals(out, row);
@@ -54,10 +55,12 @@ FitState FitState::from_text(const std::string& text) {
   in.imbue(std::locale::classic());
   FitState state;
   size_t names = 0, sums = 0, epochs = 0;
-  in >> state.earlier_epochs >> state.epochs >> state.rows >> state.batches >> state.next_batch >> names >> sums >> epochs;
+  in >> state.earlier_epochs >> state.epochs >> state.rows >> state.batches >> state.next_batch >>
+      names >> sums >> epochs;
   while (in && state.names.size() < names) in >> std::quoted(state.names.emplace_back());
   state.sums = read_reals(in, sums);
-  while (in && state.history.size() < std::min<size_t>(epochs, INT32_MAX)) state.history.push_back(read_reals(in, names));
+  while (in && state.history.size() < std::min<size_t>(epochs, INT32_MAX))
+    state.history.push_back(read_reals(in, names));
   return in && state.next_batch >= 0 ? state : FitState{.earlier_epochs = state.earlier_epochs};
 }
 

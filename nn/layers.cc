@@ -9,9 +9,12 @@
 namespace lazygrad::nn {
 namespace {
 
-double bound_for(int64_t fan_in) { return fan_in > 0 ? 1 / std::sqrt(static_cast<double>(fan_in)) : 0; }
+double bound_for(int64_t fan_in) {
+  return fan_in > 0 ? 1 / std::sqrt(static_cast<double>(fan_in)) : 0;
+}
 
-Node filled_variable(const Graph& graph, std::string name, int64_t size, double value, bool trainable = true) {
+Node filled_variable(const Graph& graph, std::string name, int64_t size, double value,
+                     bool trainable = true) {
   return graph.variable(std::move(name), full(graph, {size}, value), {.trainable = trainable});
 }
 
@@ -23,10 +26,12 @@ Node uniform_variable(const Graph& graph, std::string name, Shape shape, double 
 }
 
 void freeze(const Graph& graph, std::string_view prefix) {
-  for (const Node& variable : graph.trainable_variables(prefix)) graph.set_trainable(variable, false);
+  for (const Node& variable : graph.trainable_variables(prefix))
+    graph.set_trainable(variable, false);
 }
 
-Linear::Linear(const Graph& graph, const std::string& name, int64_t in, int64_t out, LinearOptions options)
+Linear::Linear(const Graph& graph, const std::string& name, int64_t in, int64_t out,
+               LinearOptions options)
     : weight(uniform_variable(graph, name + ".weight", {out, in}, bound_for(in))) {
   if (options.bias) bias = uniform_variable(graph, name + ".bias", {out}, bound_for(in));
 }
@@ -34,24 +39,30 @@ Linear::Linear(const Graph& graph, const std::string& name, int64_t in, int64_t 
 Node Linear::operator()(const Operand& x) const { return linear(x, weight, bias); }
 
 template <int kSpatial, bool kTransposed>
-Conv<kSpatial, kTransposed>::Conv(const Graph& graph, const std::string& name, int64_t in, int64_t out,
-                                  const PerAxis& kernel, ConvOptions options)
+Conv<kSpatial, kTransposed>::Conv(const Graph& graph, const std::string& name, int64_t in,
+                                  int64_t out, const PerAxis& kernel, ConvOptions options)
     : options_(options) {
   if (options.groups < 1 || in % options.groups != 0 || out % options.groups != 0) {
-    weight = graph.variable(name, Node(invalid(name, ": ", in, " and ", out, " channels do not both divide into ", options.groups, " groups")));
+    weight = graph.variable(
+        name, Node(invalid(name, ": ", in, " and ", out, " channels do not both divide into ",
+                           options.groups, " groups")));
     return;
   }
   const Ints window = kernel.resolve(kSpatial);
   const int64_t per_group = (kTransposed ? out : in) / options.groups;
   const double bound = bound_for(per_group * product(window));
-  weight = uniform_variable(graph, name + ".weight", joined({kTransposed ? in : out, per_group}, window), bound);
+  weight = uniform_variable(graph, name + ".weight",
+                            joined({kTransposed ? in : out, per_group}, window), bound);
   if (options.bias) bias = uniform_variable(graph, name + ".bias", {out}, bound);
 }
 
 template <int kSpatial, bool kTransposed>
 Node Conv<kSpatial, kTransposed>::operator()(const Operand& x) const {
-  constexpr auto convolve = kTransposed ? (kSpatial == 1 ? conv_transpose1d : conv_transpose2d) : (kSpatial == 1 ? conv1d : conv2d);
-  return convolve(x, weight, {options_.stride, options_.padding, options_.dilation, options_.groups, options_.output_padding, bias});
+  constexpr auto convolve = kTransposed ? (kSpatial == 1 ? conv_transpose1d : conv_transpose2d)
+                                        : (kSpatial == 1 ? conv1d : conv2d);
+  return convolve(x, weight,
+                  {options_.stride, options_.padding, options_.dilation, options_.groups,
+                   options_.output_padding, bias});
 }
 
 template class Conv<1, false>;
@@ -64,41 +75,56 @@ Embedding::Embedding(const Graph& graph, const std::string& name, int64_t count,
 
 Node Embedding::operator()(const Operand& indices) const {
   const Node given = indices.as(weight.graph(), DType::i64);
-  if (!weight.ok() || !is_integer(given.dtype())) return gather({weight, indices.source()}, indices);
+  if (!weight.ok() || !is_integer(given.dtype()))
+    return gather({weight, indices.source()}, indices);
   // gather would count a negative index from the end.
-  return gather({weight, indices.source()}, check_indices({given, indices.source()}, weight.shape()[0], weight.name() + ": an index"));
+  return gather(
+      {weight, indices.source()},
+      check_indices({given, indices.source()}, weight.shape()[0], weight.name() + ": an index"));
 }
 
 LayerNorm::LayerNorm(const Graph& graph, const std::string& name, int64_t width, double epsilon)
-    : weight(filled_variable(graph, name + ".weight", width, 1)), bias(filled_variable(graph, name + ".bias", width, 0)), epsilon(epsilon) {}
+    : weight(filled_variable(graph, name + ".weight", width, 1)),
+      bias(filled_variable(graph, name + ".bias", width, 0)),
+      epsilon(epsilon) {}
 
-Node LayerNorm::operator()(const Operand& x) const { return layer_norm(x, {weight, bias, epsilon}); }
+Node LayerNorm::operator()(const Operand& x) const {
+  return layer_norm(x, {weight, bias, epsilon});
+}
 
 RmsNorm::RmsNorm(const Graph& graph, const std::string& name, int64_t width, double epsilon)
     : weight(filled_variable(graph, name + ".weight", width, 1)), epsilon(epsilon) {}
 
-Node RmsNorm::operator()(const Operand& x) const { return rms_norm(x, {.weight = weight, .epsilon = epsilon}); }
+Node RmsNorm::operator()(const Operand& x) const {
+  return rms_norm(x, {.weight = weight, .epsilon = epsilon});
+}
 
-GroupNorm::GroupNorm(const Graph& graph, const std::string& name, int groups, int64_t channels, double epsilon)
+GroupNorm::GroupNorm(const Graph& graph, const std::string& name, int groups, int64_t channels,
+                     double epsilon)
     : weight(filled_variable(graph, name + ".weight", channels, 1)),
       bias(filled_variable(graph, name + ".bias", channels, 0)),
       groups(groups),
       epsilon(epsilon) {}
 
-Node GroupNorm::operator()(const Operand& x) const { return group_norm(x, groups, {weight, bias, epsilon}); }
+Node GroupNorm::operator()(const Operand& x) const {
+  return group_norm(x, groups, {weight, bias, epsilon});
+}
 
-BatchNorm::BatchNorm(const Graph& graph, const std::string& name, int64_t channels) : BatchNorm(graph, name, channels, {}) {}
+BatchNorm::BatchNorm(const Graph& graph, const std::string& name, int64_t channels)
+    : BatchNorm(graph, name, channels, {}) {}
 
 BatchNorm::BatchNorm(const Graph& graph, const std::string& name, int64_t channels, Options options)
     : weight(filled_variable(graph, name + ".weight", channels, 1)),
       bias(filled_variable(graph, name + ".bias", channels, 0)),
       running_mean(filled_variable(graph, name + ".running_mean", channels, 0, false)),
       running_var(filled_variable(graph, name + ".running_var", channels, 1, false)),
-      num_batches_tracked(graph.variable(name + ".num_batches_tracked", Operand(0).as(graph, DType::i64))),
+      num_batches_tracked(
+          graph.variable(name + ".num_batches_tracked", Operand(0).as(graph, DType::i64))),
       options_(options) {}
 
 Node BatchNorm::operator()(const Operand& x) const {
-  const Node y = batch_norm(x, running_mean, running_var, {weight, bias, options_.epsilon, options_.momentum});
+  const Node y =
+      batch_norm(x, running_mean, running_var, {weight, bias, options_.epsilon, options_.momentum});
   return with_update(y, is_training(y.graph()), num_batches_tracked, num_batches_tracked + 1);
 }
 

@@ -15,8 +15,10 @@ struct LinearOptions {
 };
 class Linear {  // NAME.weight is [out, in], NAME.bias is [out].
  public:
-  Linear(const Graph& graph, const std::string& name, int64_t in, int64_t out, LinearOptions options = {});
-  explicit Linear(Node weight, std::optional<Node> bias = {}) : weight(std::move(weight)), bias(std::move(bias)) {}
+  Linear(const Graph& graph, const std::string& name, int64_t in, int64_t out,
+         LinearOptions options = {});
+  explicit Linear(Node weight, std::optional<Node> bias = {})
+      : weight(std::move(weight)), bias(std::move(bias)) {}
   Node operator()(const Operand& x) const;
 
   Node weight;
@@ -74,7 +76,8 @@ class RmsNorm {
 
 class GroupNorm {
  public:
-  GroupNorm(const Graph& graph, const std::string& name, int groups, int64_t channels, double epsilon = 1e-5);
+  GroupNorm(const Graph& graph, const std::string& name, int groups, int64_t channels,
+            double epsilon = 1e-5);
   Node operator()(const Operand& x) const;
 
   Node weight, bias;

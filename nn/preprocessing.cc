@@ -16,10 +16,12 @@ absl::StatusOr<std::pair<Tensor, Tensor>> statistics_of(const Tensor& data) {
   LG_RETURN_IF_ERROR(data.status());
   if (data.shape().rank() == 0 || data.size() == 0) return invalid("needs at least one row");
   const Shape shape = data.shape().part(1, data.shape().rank());
-  const int64_t rows = data.shape()[0].size(), width = data.size() / rows, chunk = (1 << 16) / width + 1;
+  const int64_t rows = data.shape()[0].size(), width = data.size() / rows,
+                chunk = (1 << 16) / width + 1;
   std::vector<double> mean(width), squares(width);
   for (int64_t first = 0; first < rows; first += chunk) {
-    const std::vector<double> values = data.rows(first, std::min(first + chunk, rows)).to_vector<double>();
+    const std::vector<double> values =
+        data.rows(first, std::min(first + chunk, rows)).to_vector<double>();
     for (int64_t row = first, at = 0; at < std::ssize(values); ++row) {
       for (int64_t j = 0; j < width; ++j, ++at) {
         if (!std::isfinite(values[at])) return invalid("row ", row, " holds ", values[at]);
@@ -29,7 +31,8 @@ absl::StatusOr<std::pair<Tensor, Tensor>> statistics_of(const Tensor& data) {
       }
     }
   }
-  for (double& value : squares) value = std::max(std::sqrt(value / static_cast<double>(rows)), kLeastStddev);
+  for (double& value : squares)
+    value = std::max(std::sqrt(value / static_cast<double>(rows)), kLeastStddev);
   return std::pair(Tensor::of(shape, mean), Tensor::of(shape, squares));
 }
 
@@ -41,7 +44,8 @@ Standardizer::Standardizer(const Graph& graph, const std::string& name, const Te
   const auto statistics = in_context(name, statistics_of(data));
   const auto variable = [&](const char* suffix, Tensor std::pair<Tensor, Tensor>::* which) {
     const DType dtype = std::max(graph.default_dtype(), DType::f32);
-    const Node value = statistics.ok() ? graph.constant(((*statistics).*which).to(dtype)) : Node(statistics.status());
+    const Node value = statistics.ok() ? graph.constant(((*statistics).*which).to(dtype))
+                                       : Node(statistics.status());
     return graph.variable(name + suffix, value, {.trainable = false});
   };
   mean = variable(".mean", &std::pair<Tensor, Tensor>::first);
@@ -58,7 +62,8 @@ Node Standardizer::inverse(const Operand& y) const {
   return cast(Operand(cast(y, mean.dtype()), y.source()) * stddev + mean, y.dtype());
 }
 
-void set_class_names(const Graph& graph, std::string_view of, const std::vector<std::string>& names) {
+void set_class_names(const Graph& graph, std::string_view of,
+                     const std::vector<std::string>& names) {
   const std::scoped_lock lock(graph.state().mutex);
   ByName<std::string>& metadata = graph.state().stored.metadata;
   for (size_t i = 0; i < names.size(); ++i) metadata[class_key(of, i)] = names[i];
@@ -69,7 +74,8 @@ std::vector<std::string> class_names(const Graph& graph, std::string_view of) {
   const std::scoped_lock lock(graph.state().mutex);
   const ByName<std::string>& metadata = graph.state().stored.metadata;
   std::vector<std::string> names;
-  while (metadata.contains(class_key(of, names.size()))) names.push_back(metadata.at(class_key(of, names.size())));
+  while (metadata.contains(class_key(of, names.size())))
+    names.push_back(metadata.at(class_key(of, names.size())));
   return names;
 }
 

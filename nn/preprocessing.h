@@ -21,7 +21,8 @@ class Standardizer {
 
 // The words that the indices of an input or an output stand for. The lazygrad command reads and
 // prints them.
-void set_class_names(const Graph& graph, std::string_view of, const std::vector<std::string>& names);
+void set_class_names(const Graph& graph, std::string_view of,
+                     const std::vector<std::string>& names);
 std::vector<std::string> class_names(const Graph& graph, std::string_view of);
 
 }  // namespace lazygrad::nn

@@ -16,7 +16,8 @@ Scanned lstm_step(const Nodes& state, const Node& from_input, const Node& weight
   return {{h, c}, {h}};
 }
 
-Scanned gru_step(const Node& h, const Node& from_input, const Node& weight_hh, const Node& bias_hh) {
+Scanned gru_step(const Node& h, const Node& from_input, const Node& weight_hh,
+                 const Node& bias_hh) {
   const Nodes x = split(from_input, 3, -1), past = split(linear(h, weight_hh, bias_hh), 3, -1);
   const Node reset = sigmoid(x[0] + past[0]), update = sigmoid(x[1] + past[1]);
   const Node fresh = tanh(reset * past[2] + x[2]), next = (h - fresh) * update + fresh;
@@ -26,17 +27,20 @@ Scanned gru_step(const Node& h, const Node& from_input, const Node& weight_hh, c
 }  // namespace
 
 template <Cell kCell>
-RecurrentLayer<kCell>::RecurrentLayer(const Graph& graph, const std::string& name, int64_t in, int64_t hidden,
-                                      RecurrentOptions options)
+RecurrentLayer<kCell>::RecurrentLayer(const Graph& graph, const std::string& name, int64_t in,
+                                      int64_t hidden, RecurrentOptions options)
     : hidden_(hidden), options_(options) {
-  const int64_t rows = (kCell == Cell::lstm ? 4 : 3) * hidden, directions = options.bidirectional ? 2 : 1;
+  const int64_t rows = (kCell == Cell::lstm ? 4 : 3) * hidden,
+                directions = options.bidirectional ? 2 : 1;
   for (int64_t i = 0; i < options.layers * directions; ++i) {
     const auto variable = [&](const char* kind, Shape shape) {
-      return uniform_variable(graph, str(name, ".", kind, "_l", i / directions, i % directions == 1 ? "_reverse" : ""),
-                              std::move(shape), 1 / std::sqrt(static_cast<double>(hidden)));
+      return uniform_variable(
+          graph, str(name, ".", kind, "_l", i / directions, i % directions == 1 ? "_reverse" : ""),
+          std::move(shape), 1 / std::sqrt(static_cast<double>(hidden)));
     };
     weights.push_back({variable("weight_ih", {rows, i < directions ? in : directions * hidden}),
-                       variable("weight_hh", {rows, hidden}), variable("bias_ih", {rows}), variable("bias_hh", {rows})});
+                       variable("weight_hh", {rows, hidden}), variable("bias_ih", {rows}),
+                       variable("bias_hh", {rows})});
   }
 }
 
@@ -45,8 +49,10 @@ Recurrent RecurrentLayer<kCell>::operator()(const Operand& x, Nodes state) const
   constexpr size_t kPerCell = kCell == Cell::lstm ? 2 : 1;
   const size_t directions = options_.bidirectional ? 2 : 1, count = kPerCell * weights.size();
   if (x.rank() != 3 || weights.empty() || (!state.empty() && state.size() != count)) {
-    const Node error = refuse(kCell == Cell::lstm ? "Lstm" : "Gru", {x},
-                              str("needs at least one layer, x as [batch, length, in], and a state of ", count, " nodes or none"));
+    const Node error =
+        refuse(kCell == Cell::lstm ? "Lstm" : "Gru", {x},
+               str("needs at least one layer, x as [batch, length, in], and a state of ", count,
+                   " nodes or none"));
     return {error, Nodes(count, error)};
   }
   if (state.empty()) state.assign(count, broadcast_to(Operand(0).as(x), {x.shape()[0], hidden_}));
@@ -58,10 +64,13 @@ Recurrent RecurrentLayer<kCell>::operator()(const Operand& x, Nodes state) const
     for (size_t i = first; i < first + directions; ++i) {
       const Weights& w = weights[i];
       const auto step = [&](const Nodes& carry, const Nodes& xs) {
-        return kCell == Cell::lstm ? lstm_step(carry, xs[0], w.weight_hh) : gru_step(carry[0], xs[0], w.weight_hh, w.bias_hh);
+        return kCell == Cell::lstm ? lstm_step(carry, xs[0], w.weight_hh)
+                                   : gru_step(carry[0], xs[0], w.weight_hh, w.bias_hh);
       };
-      const Node from_input = linear({sequence, x.source()}, w.weight_ih, kCell == Cell::lstm ? w.bias_ih + w.bias_hh : w.bias_ih);
-      const Scanned run = scan(step, part_of(state, i * kPerCell, (i + 1) * kPerCell), {from_input}, {.reverse = i > first}, x.source());
+      const Node from_input = linear({sequence, x.source()}, w.weight_ih,
+                                     kCell == Cell::lstm ? w.bias_ih + w.bias_hh : w.bias_ih);
+      const Scanned run = scan(step, part_of(state, i * kPerCell, (i + 1) * kPerCell), {from_input},
+                               {.reverse = i > first}, x.source());
       outputs.push_back(run.ys[0]);
       last = joined(std::move(last), run.carry);
     }

@@ -26,7 +26,8 @@ enum class Cell { lstm, gru };
 template <Cell kCell>
 class RecurrentLayer {
  public:
-  RecurrentLayer(const Graph& graph, const std::string& name, int64_t in, int64_t hidden, RecurrentOptions options = {});
+  RecurrentLayer(const Graph& graph, const std::string& name, int64_t in, int64_t hidden,
+                 RecurrentOptions options = {});
   Recurrent operator()(const Operand& x, Nodes state = {}) const;
 
   struct Weights {

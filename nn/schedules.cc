@@ -25,14 +25,18 @@ Node step_decay(const Operand& step, double rate, int64_t every, double factor) 
   return pow(factor, floor(in_units_of(step, every))) * rate;
 }
 
-Node exponential_decay(const Operand& step, double rate, double factor) { return step_decay(step, rate, 1, factor); }
+Node exponential_decay(const Operand& step, double rate, double factor) {
+  return step_decay(step, rate, 1, factor);
+}
 
 Node linear_decay(const Operand& step, double rate, int64_t steps, double last_rate) {
   return minimum(in_units_of(step, steps), 1) * (last_rate - rate) + rate;
 }
 
 Node cosine_decay(const Operand& step, double rate, int64_t steps, double last_rate) {
-  return (cos(minimum(in_units_of(step, steps), 1) * std::numbers::pi) + 1) * ((rate - last_rate) / 2) + last_rate;
+  return (cos(minimum(in_units_of(step, steps), 1) * std::numbers::pi) + 1) *
+             ((rate - last_rate) / 2) +
+         last_rate;
 }
 
 Node warmup(const Operand& step, int64_t steps) { return minimum(in_units_of(step + 1, steps), 1); }

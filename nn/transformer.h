@@ -26,14 +26,14 @@ class MultiHeadAttention {
 
 struct TransformerOptions {
   bool norm_first = true;
-  double dropout = 0;                            // Of each branch, and within the feed-forward one.
+  double dropout = 0;                         // Of each branch, and within the feed-forward one.
   std::function<Node(Node)> activation = {};  // gelu unless given.
 };
 
 class TransformerBlock {  // PyTorch's TransformerEncoderLayer.
  public:
-  TransformerBlock(const Graph& graph, const std::string& name, int64_t width, int heads, int64_t hidden,
-                   TransformerOptions options = {});
+  TransformerBlock(const Graph& graph, const std::string& name, int64_t width, int heads,
+                   int64_t hidden, TransformerOptions options = {});
   Node operator()(const Operand& x, const AttentionOptions& options = {}) const;
 
   MultiHeadAttention self_attn;

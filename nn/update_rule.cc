@@ -24,7 +24,8 @@ std::string prefix_in(const Graph& graph, Optimizer::State& state) {
   const ByName<Value>& named = graph.state().stored.named;
   for (int copy = 1;; ++copy) {
     std::string prefix = str(state.kind, copy == 1 ? "" : std::to_string(copy), "/");
-    if (const auto next = named.lower_bound(prefix); next == named.end() || !next->first.starts_with(prefix)) {
+    if (const auto next = named.lower_bound(prefix);
+        next == named.end() || !next->first.starts_with(prefix)) {
       state.graphs.push_back({graph, prefix});
       return prefix;
     }
@@ -43,11 +44,13 @@ Nodes clipped(Nodes gradients, const GradientOptions& options) {
   return options.clip_norm ? clip_by_global_norm(gradients, *options.clip_norm) : gradients;
 }
 
-void add_step(const Optimizer::State& state, const std::string& prefix, const Node& variable, const Node& gradient,
-              const Node& rate, Updates& updates) {
+void add_step(const Optimizer::State& state, const std::string& prefix, const Node& variable,
+              const Node& gradient, const Node& rate, Updates& updates) {
   const Graph graph = variable.graph();
   StepContext step{.weight = variable, .gradient = gradient, .rate = rate, .updates = updates};
-  step.state = [&](const char* name, const Node& like) { return find_or_add(graph, str(prefix, variable.name(), "/", name), zeros_like(like)); };
+  step.state = [&](const char* name, const Node& like) {
+    return find_or_add(graph, str(prefix, variable.name(), "/", name), zeros_like(like));
+  };
   Node master;
   if (is_half(variable.dtype())) {
     master = find_or_add(graph, str(prefix, variable.name(), "/master"), widened(variable));
@@ -73,12 +76,15 @@ Node StepContext::advance(const char* name, const std::function<Node(const Node&
 
 Nodes clip_by_global_norm(const Nodes& gradients, double limit) {
   Nodes norms, scaled;
-  for (const Node& gradient : gradients) norms.push_back(cast(norm2(widened(gradient)), DType::f64));
+  for (const Node& gradient : gradients)
+    norms.push_back(cast(norm2(widened(gradient)), DType::f64));
   const Node norm = norm2(stack(norms));
-  const Node finite = check(norm, is_finite(norm), "clip_by_global_norm: the gradients' norm is not finite");
+  const Node finite =
+      check(norm, is_finite(norm), "clip_by_global_norm: the gradients' norm is not finite");
   const Node scale = minimum(limit / (finite + 1e-6), 1);
   for (const Node& gradient : gradients) {
-    scaled.push_back(cast(widened(gradient) * cast(scale, widened(gradient).dtype()), gradient.dtype()));
+    scaled.push_back(
+        cast(widened(gradient) * cast(scale, widened(gradient).dtype()), gradient.dtype()));
   }
   return scaled;
 }
@@ -93,7 +99,9 @@ Nodes trainable_variables_of(const Node& value) {
     for (const Value& operand : (*node)->operands) reached.insert(operand.node.get());
   }
   Nodes variables = value.graph().trainable_variables();
-  std::erase_if(variables, [&](const Node& variable) { return !reached.contains(variable.value().node.get()); });
+  std::erase_if(variables, [&](const Node& variable) {
+    return !reached.contains(variable.value().node.get());
+  });
   return variables;
 }
 
@@ -102,21 +110,28 @@ Updates Optimizer::minimize(const Operand& loss) const {
 }
 
 Updates Optimizer::minimize(const Operand& loss, const Nodes& variables) const {
-  if (variables.empty()) return failed(refuse("minimize", {loss}, "the loss depends on no trainable variable"));
+  if (variables.empty())
+    return failed(refuse("minimize", {loss}, "the loss depends on no trainable variable"));
   return apply(variables, gradients(loss, variables));
 }
 
 Updates Optimizer::apply(const Nodes& variables, const Nodes& gradients) const {
-  if (const absl::Status error = first_error(joined(variables, gradients)); !error.ok()) return failed(Node(error));
-  const auto refused = [&](const std::string& reason) { return failed(Node(invalid(state_->kind, ": ", reason))); };
+  if (const absl::Status error = first_error(joined(variables, gradients)); !error.ok())
+    return failed(Node(error));
+  const auto refused = [&](const std::string& reason) {
+    return failed(Node(invalid(state_->kind, ": ", reason)));
+  };
   if (!state_->fault.empty()) return refused(state_->fault);
-  if (variables.size() != gradients.size()) return refused(str("got ", gradients.size(), " gradients for ", variables.size(), " variables"));
+  if (variables.size() != gradients.size())
+    return refused(
+        str("got ", gradients.size(), " gradients for ", variables.size(), " variables"));
   if (variables.empty()) return {};
   const Graph graph = variables[0].graph();
   const std::string prefix = prefix_in(graph, *state_);
   Nodes wide;
   for (size_t i = 0; i < variables.size(); ++i) {
-    if (!variables[i].value().node->is("variable")) return refused(str(variables[i], " is not a variable"));
+    if (!variables[i].value().node->is("variable"))
+      return refused(str(variables[i], " is not a variable"));
     wide.push_back(widened(gradients[i]));
     if (wide[i].rank() != variables[i].rank() || !reshape(wide[i], variables[i].shape()).ok() ||
         (wide[i].shape().is_known() && wide[i].shape() != variables[i].shape())) {
@@ -127,18 +142,21 @@ Updates Optimizer::apply(const Nodes& variables, const Nodes& gradients) const {
   Updates totals, updates;
   Node is_due;
   if (const int runs = state_->options.accumulate; runs > 1) {
-    const Node count = find_or_add(graph, str(prefix, variables[0].name(), "/accumulated"), Operand(0).as(graph, DType::i64));
+    const Node count = find_or_add(graph, str(prefix, variables[0].name(), "/accumulated"),
+                                   Operand(0).as(graph, DType::i64));
     is_due = equal(count, runs - 1);
     totals.push_back({count, where(is_due, 0, count + 1)});
     for (size_t i = 0; i < variables.size(); ++i) {
-      const Node total = find_or_add(graph, str(prefix, variables[i].name(), "/gradient"), zeros_like(widened(variables[i])));
+      const Node total = find_or_add(graph, str(prefix, variables[i].name(), "/gradient"),
+                                     zeros_like(widened(variables[i])));
       wide[i] = wide[i] / runs + total;
       totals.push_back({total, where(is_due, 0, wide[i])});
     }
   }
   wide = clipped(std::move(wide), state_->options);
   const Node rate = cast(state_->learning_rate.as(graph, DType::f64), DType::f64);
-  for (size_t i = 0; i < variables.size(); ++i) add_step(*state_, prefix, variables[i], wide[i], rate, updates);
+  for (size_t i = 0; i < variables.size(); ++i)
+    add_step(*state_, prefix, variables[i], wide[i], rate, updates);
   for (Update& update : updates) {
     if (is_due.is_set()) update.value = where(is_due, update.value, update.variable);
   }

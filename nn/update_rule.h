@@ -13,7 +13,8 @@ namespace lazygrad::nn {
 struct StepContext {
   Node weight, gradient;
   Node rate;  // In f64.
-  std::function<Node(const char* name, const Node& like)> state;  // A variable that starts as zeros.
+  std::function<Node(const char* name, const Node& like)>
+      state;  // A variable that starts as zeros.
   Updates& updates;
 
   Node scaled(const Node& change) const;  // By the learning rate.

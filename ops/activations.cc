@@ -26,22 +26,25 @@ constexpr Op kStep = {
 
 constexpr Op kLeakyRelu = float_composite(
     "leaky_relu", "leaky_relu(x, slope = 0.01): x where it is positive, else slope * x.",
-    [](const Call& c) -> Nodes { return {where(c.x[0] > 0, c.x[0], c.x[0] * c.get<double>("slope"))}; },
-    [](const Call& c) -> Nodes { return {where(c.x[0] > 0, c.g[0], c.g[0] * c.get<double>("slope"))}; },
+    [](const Call& c) -> Nodes {
+      return {where(c.x[0] > 0, c.x[0], c.x[0] * c.get<double>("slope"))};
+    },
+    [](const Call& c) -> Nodes {
+      return {where(c.x[0] > 0, c.g[0], c.g[0] * c.get<double>("slope"))};
+    },
     {"slope", Kind::real});
 
-constexpr Op kElu = float_composite(
-    "elu", "elu(x, alpha = 1): x where it is positive, else alpha * (exp(x) - 1).",
-    [](const Call& c) -> Nodes {
-      const Node& x = c.x[0];
-      return {where(x > 0, x, expm1(where(x > 0, 0, x)) * c.get<double>("alpha"))};
-    },
-    nullptr, {"alpha", Kind::real});
+constexpr Op kElu =
+    float_composite("elu", "elu(x, alpha = 1): x where it is positive, else alpha * (exp(x) - 1).",
+                    [](const Call& c) -> Nodes {
+                      const Node& x = c.x[0];
+                      return {where(x > 0, x, expm1(where(x > 0, 0, x)) * c.get<double>("alpha"))};
+                    },
+                    nullptr, {"alpha", Kind::real});
 
 constexpr Op kSelu = float_composite(
-    "selu", "selu(x): The scaled elu of self-normalizing networks.", [](const Call& c) -> Nodes {
-      return {elu(c.x[0], 1.6732632423543772) * 1.0507009873554805};
-    });
+    "selu", "selu(x): The scaled elu of self-normalizing networks.",
+    [](const Call& c) -> Nodes { return {elu(c.x[0], 1.6732632423543772) * 1.0507009873554805}; });
 
 constexpr Op kSigmoid = float_primitive<[](double x) { return 1 / (1 + std::exp(-x)); }>(
     "sigmoid", "sigmoid(x): 1 / (1 + exp(-x)).",
@@ -91,7 +94,8 @@ Node gelu_gate(const Call& c) {
 }
 
 constexpr Op kGelu = float_composite(
-    "gelu", "gelu(x, {.tanh_approximation = false}): x times the normal distribution function of x.",
+    "gelu",
+    "gelu(x, {.tanh_approximation = false}): x times the normal distribution function of x.",
     [](const Call& c) -> Nodes { return {c.x[0] * gelu_gate(c)}; },
     [](const Call& c) -> Nodes {
       const Node &x = c.x[0], gate = gelu_gate(c);

@@ -92,9 +92,10 @@ constexpr Op kPow = {
     .reverse = [](const Call& c) -> Nodes {
       const Node &base = c.x[0], &exponent = c.x[1];
       // Guards keep 0 * infinity out of both slopes where the base is 0.
-      const Node lower = scalar_constant(exponent.value()).value_or(0) != 0
-                             ? exponent - 1
-                             : where(logical_and(equal(base, 0), equal(exponent, 0)), 0, exponent - 1);
+      const Node lower =
+          scalar_constant(exponent.value()).value_or(0) != 0
+              ? exponent - 1
+              : where(logical_and(equal(base, 0), equal(exponent, 0)), 0, exponent - 1);
       return {c.g[0] * (exponent * pow(base, lower)),
               c.g[0] * c.y[0] * log(where(equal(base, 0), 1, base))};
     },
@@ -172,7 +173,8 @@ constexpr Op kClip = {
     .reverse = [](const Call& c) -> Nodes {
       const Node is_low = c.x[0] <= c.x[1], is_high = c.x[2] <= maximum(c.x[0], c.x[1]);
       const Node below_high = where(is_high, 0, c.g[0]);
-      return {where(is_low, 0, below_high), where(is_low, below_high, 0), where(is_high, c.g[0], 0)};
+      return {where(is_low, 0, below_high), where(is_low, below_high, 0),
+              where(is_high, c.g[0], 0)};
     },
 };
 
@@ -205,7 +207,9 @@ constexpr Op kTrunc = {
     .doc = "trunc(x): Rounds toward zero.",
     .shape = float_elementwise,
     .elementwise = true,
-    .expand = [](const Call& c) -> Nodes { return {where(c.x[0] < 0, ceil(c.x[0]), floor(c.x[0]))}; },
+    .expand = [](const Call& c) -> Nodes {
+      return {where(c.x[0] < 0, ceil(c.x[0]), floor(c.x[0]))};
+    },
 };
 
 // Integers have no infinity to give, so the right operand of some ops is checked as they run.
@@ -220,9 +224,9 @@ Node with_integer_guard(const Op& op, const Operand& a, const Operand& b,
 }  // namespace
 
 OpList arithmetic_ops() {
-  return {&kAdd,     &kSubtract, &kMultiply, &kDivide,     &kNegative, &kFloorDivide,
-          &kRemainder, &kPow,    &kSquare,   &kReciprocal, &kAbs,      &kSign,
-          &kMaximum, &kMinimum,  &kClip,     &kFloor,      &kCeil,     &kRound, &kTrunc};
+  return {&kAdd,  &kSubtract, &kMultiply,   &kDivide, &kNegative, &kFloorDivide, &kRemainder,
+          &kPow,  &kSquare,   &kReciprocal, &kAbs,    &kSign,     &kMaximum,     &kMinimum,
+          &kClip, &kFloor,    &kCeil,       &kRound,  &kTrunc};
 }
 
 Node add(const Operand& a, const Operand& b) { return make_node(kAdd, {a, b}); }

@@ -44,19 +44,22 @@ constexpr Op kLogSoftmax = {
 
 constexpr Op kMaskedSoftmax = {
     .name = "masked_softmax",
-    .doc = "masked_softmax(x, mask, axis = -1): Softmax over the elements where mask is true. A "
-           "row with none gives zeros.",
+    .doc =
+        "masked_softmax(x, mask, axis = -1): Softmax over the elements where mask is true. A "
+        "row with none gives zeros.",
     .operands = 2,
     .attributes = {kAxis},
-    .shape = [](Inference& in) {
-      if (in.dtype(1) != DType::boolean) return in.fail("the mask is ", in.dtype(1), ", not bool");
-      in.same(in.shape(0), in.broadcast(in.shape(0), in.shape(1)));
-      return softmax_type(in);
-    },
+    .shape =
+        [](Inference& in) {
+          if (in.dtype(1) != DType::boolean)
+            return in.fail("the mask is ", in.dtype(1), ", not bool");
+          in.same(in.shape(0), in.broadcast(in.shape(0), in.shape(1)));
+          return softmax_type(in);
+        },
     .expand = [](const Call& c) -> Nodes {
-      // Selecting on a float that is made once for the mask costs less than on the mask itself.
-      const Node x = where(cast(c.x[1], c.x[0].dtype()) > 0, c.x[0], -kInfinity), peak = peak_of(c, x);
-      const Node weights = exp(x - where(equal(peak, -kInfinity), 0, peak)), total = sum_along(c, weights);
+      const Node x = where(c.x[1], c.x[0], -kInfinity), peak = peak_of(c, x);
+      const Node weights = exp(x - where(equal(peak, -kInfinity), 0, peak)),
+                 total = sum_along(c, weights);
       return {reshape(weights * (1 / where(equal(total, 0), 1, total)), c.x[0].shape())};
     },
     .reverse = reverse_softmax,
@@ -64,8 +67,9 @@ constexpr Op kMaskedSoftmax = {
 
 constexpr Op kAttention = {
     .name = "attention",
-    .doc = "attention(q, k, v, {.causal, .mask}): Scaled dot-product attention on [..., length, "
-           "width]. The mask is true where a query may look, or floats to add to the scores.",
+    .doc =
+        "attention(q, k, v, {.causal, .mask}): Scaled dot-product attention on [..., length, "
+        "width]. The mask is true where a query may look, or floats to add to the scores.",
     .operands = kAnyCount,  // q, k, v, and perhaps the mask.
     .attributes = {{{"causal", Kind::integer}}},
     .expand = [](const Call& c) -> Nodes {
@@ -90,14 +94,17 @@ constexpr Op kAttention = {
 
 OpList attention_ops() { return {&kSoftmax, &kLogSoftmax, &kMaskedSoftmax, &kAttention}; }
 
-Node softmax(const Operand& x, int axis) { return make_node(kSoftmax, {x}, {wrap_axis(axis, x.rank())}); }
+Node softmax(const Operand& x, int axis) {
+  return make_node(kSoftmax, {x}, {wrap_axis(axis, x.rank())});
+}
 Node log_softmax(const Operand& x, int axis) {
   return make_node(kLogSoftmax, {x}, {wrap_axis(axis, x.rank())});
 }
 Node masked_softmax(const Operand& x, const Operand& mask, int axis) {
   return make_node(kMaskedSoftmax, {x, mask}, {wrap_axis(axis, x.rank())});
 }
-Node attention(const Operand& q, const Operand& k, const Operand& v, const AttentionOptions& options) {
+Node attention(const Operand& q, const Operand& k, const Operand& v,
+               const AttentionOptions& options) {
   Operands operands = {q, k, v};
   if (options.mask) operands.emplace_back(*options.mask);
   return make_node(kAttention, operands, {int64_t{options.causal}});

@@ -9,10 +9,12 @@ bool has(const Ints& labels, int64_t label) { return index_of(labels, label) >= 
 
 Types contract_type(Inference& in) {
   const auto [a, b, result] = labels_of(in.node);
-  if (std::ssize(a) != in.shape(0).rank() || std::ssize(b) != in.shape(1).rank() || result.size() > kMaxRank) {
+  if (std::ssize(a) != in.shape(0).rank() || std::ssize(b) != in.shape(1).rank() ||
+      result.size() > kMaxRank) {
     return in.fail("needs a label for each axis");
   }
-  if (in.same_dtypes() && in.dtype(0) == DType::boolean) return in.fail("needs numbers; cast first");
+  if (in.same_dtypes() && in.dtype(0) == DType::boolean)
+    return in.fail("needs numbers; cast first");
   for (const Ints* labels : {&a, &b, &result}) {
     for (const int64_t label : *labels) {
       if (std::count(labels->begin(), labels->end(), label) > 1 ||
@@ -25,7 +27,8 @@ Types contract_type(Inference& in) {
     return in.shape(operand).dims()[index_of(operand == 0 ? a : b, label)];
   };
   for (const int64_t label : a) {
-    if (has(b, label)) in.same(size(0, label), size(1, label), has(result, label) ? "sizes" : "inner sizes");
+    if (has(b, label))
+      in.same(size(0, label), size(1, label), has(result, label) ? "sizes" : "inner sizes");
   }
   std::vector<Dim> dims;
   for (const int64_t label : result) dims.push_back(size(has(a, label) ? 0 : 1, label));
@@ -39,8 +42,10 @@ absl::Status contract_kernel(const NodeData& node, In x, Out y) {
   for (const int64_t label : result) {
     (!has(b, label) ? rows : (has(a, label) ? batch : columns)).push_back(label);
   }
-  std::copy_if(a.begin(), a.end(), std::back_inserter(inner), [&](int64_t label) { return !has(result, label); });
-  const auto arranged = [&](const Tensor& tensor, const Ints& labels, const Ints& first, const Ints& second) {
+  std::copy_if(a.begin(), a.end(), std::back_inserter(inner),
+               [&](int64_t label) { return !has(result, label); });
+  const auto arranged = [&](const Tensor& tensor, const Ints& labels, const Ints& first,
+                            const Ints& second) {
     Ints order = joined(joined(batch, first), second);
     for (int64_t& label : order) label = index_of(labels, label);
     return tensor.layout().permute(order);
@@ -71,8 +76,9 @@ absl::Status contract_kernel(const NodeData& node, In x, Out y) {
 
 constexpr Op kContract = {
     .name = "contract",
-    .doc = "(internal): A sum of products over labelled axes. Matrix products, einsum and "
-           "convolution all come down to it.",
+    .doc =
+        "(internal): A sum of products over labelled axes. Matrix products, einsum and "
+        "convolution all come down to it.",
     .operands = 2,
     .attributes = {{{"a", Kind::integers}, {"b", Kind::integers}, {"result", Kind::integers}}},
     .shape = contract_type,
@@ -85,8 +91,9 @@ constexpr Op kContract = {
         [](const Call& c) {
           const auto [a, b, result] = labels_of(c.node);
           const Ints batch = {unused_label(c.node)};
-          return contract(c.x[0], c.x[1], {c.batched[0] ? joined(batch, a) : a,
-                                           c.batched[1] ? joined(batch, b) : b, joined(batch, result)});
+          return contract(c.x[0], c.x[1],
+                          {c.batched[0] ? joined(batch, a) : a, c.batched[1] ? joined(batch, b) : b,
+                           joined(batch, result)});
         },
 };
 
@@ -105,7 +112,8 @@ struct Labelled {
 // Like contract, but axes of size 1 broadcast when their label is at least `first_broadcast`.
 Node contract_broadcast(Labelled a, Labelled b, const Ints& result, int64_t first_broadcast) {
   for (const int64_t label : Ints(a.labels)) {
-    if (label < first_broadcast || !has(b.labels, label) || a.size(label) == b.size(label)) continue;
+    if (label < first_broadcast || !has(b.labels, label) || a.size(label) == b.size(label))
+      continue;
     if (a.size(label) == 1) {
       a.sum_over(label);
     } else if (b.size(label) == 1) {
@@ -122,11 +130,14 @@ Node contract_broadcast(Labelled a, Labelled b, const Ints& result, int64_t firs
 
 // Labels for `count` leading axes, which line up from the right.
 constexpr int64_t kFirstLeading = 128;
-Ints leading_labels(int64_t count) { return count_up(kFirstLeading + kMaxRank - count, kFirstLeading + kMaxRank); }
+Ints leading_labels(int64_t count) {
+  return count_up(kFirstLeading + kMaxRank - count, kFirstLeading + kMaxRank);
+}
 
 constexpr Op kMatmul = {
     .name = "matmul",
-    .doc = "matmul(a, b): The matrix product. Leading axes broadcast; a vector may be on either side.",
+    .doc =
+        "matmul(a, b): The matrix product. Leading axes broadcast; a vector may be on either side.",
     .operands = 2,
     .expand = [](const Call& c) -> Nodes {
       const int a = c.x[0].rank(), b = c.x[1].rank();
@@ -168,7 +179,8 @@ absl::StatusOr<Ints> parse_term(std::string_view term, int rank, bool is_result)
       return invalid("cannot read '", term, "'");
     }
   }
-  if (!is_result && std::ssize(labels) != rank) return invalid("'", term, "' does not fit rank ", rank);
+  if (!is_result && std::ssize(labels) != rank)
+    return invalid("'", term, "' does not fit rank ", rank);
   return labels;
 }
 
@@ -202,7 +214,8 @@ absl::StatusOr<Node> expand_einsum(std::string equation, const Nodes& operands) 
   Ints result = leading_labels(kMaxRank);
   std::erase_if(result, [&](int64_t label) { return !has(all, label); });
   if (arrow != std::string::npos) {
-    LG_ASSIGN_OR_RETURN(result, parse_term(equation.substr(arrow + 2), static_cast<int>(result.size()), true));
+    LG_ASSIGN_OR_RETURN(
+        result, parse_term(equation.substr(arrow + 2), static_cast<int>(result.size()), true));
   }
   for (int64_t label = 0; label < kFirstLeading; ++label) {
     const auto uses = std::count(all.begin(), all.end(), label);
@@ -216,7 +229,8 @@ absl::StatusOr<Node> expand_einsum(std::string equation, const Nodes& operands) 
     Ints needed = result, kept;
     for (size_t j = i + 1; j < terms.size(); ++j) needed = joined(needed, terms[j].labels);
     for (const int64_t label : needed) {
-      if ((has(total.labels, label) || has(terms[i].labels, label)) && !has(kept, label)) kept.push_back(label);
+      if ((has(total.labels, label) || has(terms[i].labels, label)) && !has(kept, label))
+        kept.push_back(label);
     }
     total = {contract_broadcast(total, terms[i], kept, 0), kept};
   }

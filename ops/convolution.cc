@@ -26,7 +26,8 @@ struct Convolution {
     if (groups < 1 || c.x[1].shape()[0].size() % groups != 0) {
       fault = str(c.x[1].shape()[0], " channels do not divide into ", groups, " groups");
     }
-    spec = {count_up(3, 3 + spatial), kernel.sizes(), c.get<Ints>("stride"), c.get<Ints>("dilation")};
+    spec = {count_up(3, 3 + spatial), kernel.sizes(), c.get<Ints>("stride"),
+            c.get<Ints>("dilation")};
   }
 
   enum : int64_t { kBatch, kGroup, kWide, kNarrow };  // The wide side is the one with windows.
@@ -36,7 +37,8 @@ struct Convolution {
 
   Node grouped(const Node& x, int axis, const Dim& per_group) const {
     const Shape& shape = x.shape();
-    return reshape(x, join(join(shape.part(0, axis), {groups, per_group}), shape.part(axis + 1, x.rank())));
+    return reshape(
+        x, join(join(shape.part(0, axis), {groups, per_group}), shape.part(axis + 1, x.rank())));
   }
   Node grouped_weight(const Node& w) const { return grouped(w, 0, w.shape()[0] / groups); }
 
@@ -50,9 +52,10 @@ struct Convolution {
 Nodes ungroup_and_add_bias(const Call& c, const Node& grouped) {
   const Shape& shape = grouped.shape();
   if (!grouped.ok()) return {grouped};
-  const Dim channels = shape[1] * shape[2];
-  const Node y = reshape(grouped, join({shape[0], channels}, shape.part(3, shape.rank())));
-  return {c.x.size() < 3 ? y : y + reshape(c.x[2], join({channels}, Ints(y.rank() - 2, 1)))};
+  const Node y = c.x.size() < 3
+                     ? grouped
+                     : grouped + reshape(c.x[2], join(shape.part(1, 3), Ints(shape.rank() - 3, 1)));
+  return {reshape(y, join({shape[0], shape[1] * shape[2]}, shape.part(3, shape.rank())))};
 }
 
 Nodes channels_differ(const Call& c, const Dim& expected) {
@@ -67,8 +70,8 @@ Nodes expand_convolution(const Call& c) {
   const Node x = conv.grouped(c.x[0], 1, per_group);
   if (!x.ok()) return channels_differ(c, per_group * conv.groups);
   const Node patches = windows(pad_both_sides(x, c.get<Ints>("padding"), 0), conv.spec);
-  return ungroup_and_add_bias(
-      c, contract(conv.grouped_weight(c.x[1]), patches, {conv.weight(), conv.windowed(), conv.plain()}));
+  return ungroup_and_add_bias(c, contract(conv.grouped_weight(c.x[1]), patches,
+                                          {conv.weight(), conv.windowed(), conv.plain()}));
 }
 
 template <int spatial>
@@ -81,13 +84,16 @@ Nodes expand_transposed(const Call& c) {
   std::vector<std::pair<Dim, Dim>> extra;
   const Ints &padding = c.get<Ints>("padding"), &output_padding = c.get<Ints>("output_padding");
   for (int i = 0; i < spatial; ++i) {
-    full.push_back((x.shape()[3 + i] - 1) * conv.spec.strides[i] + (conv.kernel[i] - 1) * conv.spec.dilations[i] + 1);
+    full.push_back((x.shape()[3 + i] - 1) * conv.spec.strides[i] +
+                   (conv.kernel[i] - 1) * conv.spec.dilations[i] + 1);
     cropped.push_back(full.back() - 2 * padding[i] + output_padding[i]);
     extra.emplace_back(0, std::max<int64_t>(output_padding[i] - padding[i], 0));
   }
-  const Node patches = contract(conv.grouped_weight(c.x[1]), x, {conv.weight(), conv.plain(), conv.windowed()});
+  const Node patches =
+      contract(conv.grouped_weight(c.x[1]), x, {conv.weight(), conv.plain(), conv.windowed()});
   const Node y = pad(fold_windows(patches, conv.spec, full), extra);
-  return ungroup_and_add_bias(c, slice_all(y, joined({0, 0, 0}, padding), Ints(spatial + 3, 1), cropped));
+  return ungroup_and_add_bias(
+      c, slice_all(y, joined({0, 0, 0}, padding), Ints(spatial + 3, 1), cropped));
 }
 
 constexpr Op convolution_op(std::string_view name, std::string_view doc, RuleFunction expand) {
@@ -107,15 +113,17 @@ constexpr Op kConv1d = convolution_op(
     "conv1d(x, weight, {.stride, .padding, .dilation, .groups, .bias}): x is [batch, in, length] "
     "and the weight [out, in / groups, kernel].",
     expand_convolution<1>);
-constexpr Op kConv2d = convolution_op(
-    "conv2d", "conv2d(x, weight, options): The same on [batch, in, height, width].", expand_convolution<2>);
+constexpr Op kConv2d =
+    convolution_op("conv2d", "conv2d(x, weight, options): The same on [batch, in, height, width].",
+                   expand_convolution<2>);
 constexpr Op kConvTranspose1d = convolution_op(
     "conv_transpose1d",
     "conv_transpose1d(x, weight, options): The weight is [in, out / groups, kernel]. Also takes "
     ".output_padding.",
     expand_transposed<1>);
 constexpr Op kConvTranspose2d = convolution_op(
-    "conv_transpose2d", "conv_transpose2d(x, weight, options): The same on two axes.", expand_transposed<2>);
+    "conv_transpose2d", "conv_transpose2d(x, weight, options): The same on two axes.",
+    expand_transposed<2>);
 
 Node convolve(const Op& op, int spatial, const Operand& x, const Operand& weight,
               const ConvolutionOptions& options) {

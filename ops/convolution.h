@@ -1,4 +1,5 @@
-// Convolution as PyTorch defines it. x is [batch, channels, length] or [batch, channels, height, width].
+// Convolution as PyTorch defines it. x is [batch, channels, length] or [batch, channels, height,
+// width].
 #pragma once
 
 #include <optional>
@@ -19,7 +20,9 @@ struct ConvolutionOptions {
 Node conv1d(const Operand& x, const Operand& weight, const ConvolutionOptions& options = {});
 Node conv2d(const Operand& x, const Operand& weight, const ConvolutionOptions& options = {});
 // The weight is [in, out / groups, kernel...].
-Node conv_transpose1d(const Operand& x, const Operand& weight, const ConvolutionOptions& options = {});
-Node conv_transpose2d(const Operand& x, const Operand& weight, const ConvolutionOptions& options = {});
+Node conv_transpose1d(const Operand& x, const Operand& weight,
+                      const ConvolutionOptions& options = {});
+Node conv_transpose2d(const Operand& x, const Operand& weight,
+                      const ConvolutionOptions& options = {});
 
 }  // namespace lazygrad

@@ -7,8 +7,9 @@ namespace {
 
 constexpr Op kFull = {
     .name = "full",
-    .doc = "full(graph, shape, value): That value everywhere. Also zeros, ones, full_like, "
-           "zeros_like and ones_like.",
+    .doc =
+        "full(graph, shape, value): That value everywhere. Also zeros, ones, full_like, "
+        "zeros_like and ones_like.",
     .operands = 0,
     .attributes = {{{"dtype", Kind::dtype}, {"shape", Kind::shape}, {"value", Kind::real}}},
     .expand = [](const Call& c) -> Nodes {
@@ -75,7 +76,8 @@ constexpr Op kOneHot = {
 OpList creation_ops() { return {&kFull, &kArange, &kLinspace, &kEye, &kOneHot}; }
 
 Node full(const Graph& graph, Shape shape, double value, Source source) {
-  return make_nodes(graph, kFull, {}, {graph.default_dtype(), std::move(shape), value}, {}, source)[0];
+  return make_nodes(graph, kFull, {}, {graph.default_dtype(), std::move(shape), value}, {},
+                    source)[0];
 }
 Node zeros(const Graph& graph, Shape shape, Source source) {
   return full(graph, std::move(shape), 0, source);
@@ -94,7 +96,8 @@ Node arange(const Graph& graph, Dim count, Source source) {
   return make_nodes(graph, kArange, {}, {std::move(count)}, {}, source)[0];
 }
 Node linspace(const Graph& graph, double first, double last, int64_t count, Source source) {
-  return make_nodes(graph, kLinspace, {}, {graph.default_dtype(), first, last, count}, {}, source)[0];
+  return make_nodes(graph, kLinspace, {}, {graph.default_dtype(), first, last, count}, {},
+                    source)[0];
 }
 Node eye(const Graph& graph, Dim size, Source source) {
   return make_nodes(graph, kEye, {}, {graph.default_dtype(), std::move(size)}, {}, source)[0];

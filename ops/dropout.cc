@@ -20,8 +20,9 @@ Node keep_scale(const Node& p, DType dtype) { return cast(1 / where(p < 1, 1 - p
 
 constexpr Op kDropout = {
     .name = "dropout",
-    .doc = "dropout(x, p): Zeroes each element with probability p and scales the rest by "
-           "1 / (1 - p). The identity in inference.",
+    .doc =
+        "dropout(x, p): Zeroes each element with probability p and scales the rest by "
+        "1 / (1 - p). The identity in inference.",
     .operands = 4,  // x, p, the mode and the run count.
     .attributes = {kSeed, kStream},
     .expand = [](const Call& c) -> Nodes {
@@ -41,7 +42,8 @@ constexpr Op kDropoutBits = {
     .shape = [](Inference& in) -> Types {
       const Types operands = {{DType::f64, {}}, {DType::i64, {}}, {DType::i64, {}}};
       for (int i = 0; i < 3; ++i) {
-        if (type_of(in.node.operands[i]) != operands[i]) in.fail("seed and offset must be integer scalars");
+        if (type_of(in.node.operands[i]) != operands[i])
+          in.fail("seed and offset must be integer scalars");
       }
       return {{DType::boolean, {in.node.get<Dim>("count")}}};
     },
@@ -59,14 +61,16 @@ constexpr Op kDropoutBits = {
 Node packed(const Node& bits) {
   const Dim count = bits.shape()[0], bytes = (count + 127) / 128 * 16;
   const Node padded = unslice(cast(bits, DType::u8), {0}, {1}, {bytes * 8});
-  const Node places = bits.graph().constant(Tensor::of<uint8_t>({8}, {1, 2, 4, 8, 16, 32, 64, 128}));
+  const Node places =
+      bits.graph().constant(Tensor::of<uint8_t>({8}, {1, 2, 4, 8, 16, 32, 64, 128}));
   return cast(reduce_sum(reshape(padded, {bytes, 8}) * places, 1), DType::u8);
 }
 
 constexpr Op kDropoutWithMask = {
     .name = "dropout_with_mask",
-    .doc = "dropout_with_mask(x, p, seed, offset): Ascend's DropOutV3 in any mode, giving y and "
-           "the packed bit mask.",
+    .doc =
+        "dropout_with_mask(x, p, seed, offset): Ascend's DropOutV3 in any mode, giving y and "
+        "the packed bit mask.",
     .operands = 4,
     .moves_data = true,  // The bits depend on the dtype, so this widens half types itself.
     .expand = [](const Call& c) -> Nodes {
@@ -76,12 +80,12 @@ constexpr Op kDropoutWithMask = {
         return c.fail("seed and offset must be integer scalars");
       }
       const Node offset = cast(c.x[3], DType::i64);
-      const Node bits = make_node(
-          kDropoutBits,
-          {cast(p, DType::f64), cast(c.x[2], DType::i64),
-           check(offset, logical_and(offset >= 0, equal(offset % 4, 0)),
-                 "dropout_with_mask: offset must be a non-negative multiple of 4")},
-          {x.shape().count(), size_of(x.dtype())});
+      const Node bits =
+          make_node(kDropoutBits,
+                    {cast(p, DType::f64), cast(c.x[2], DType::i64),
+                     check(offset, logical_and(offset >= 0, equal(offset % 4, 0)),
+                           "dropout_with_mask: offset must be a non-negative multiple of 4")},
+                    {x.shape().count(), size_of(x.dtype())});
       const DType wide = is_half(x.dtype()) ? DType::f32 : x.dtype();
       const Node scale = where(reshape(bits, x.shape()), keep_scale(p, wide), 0);
       return {cast(cast(x, wide) * scale, x.dtype()), packed(bits)};
@@ -117,8 +121,9 @@ Node dropout(const Operand& x, const Operand& p) {
 Dropped dropout_with_mask(const Operand& x, const Operand& p, const Operand& seed,
                           const Operand& offset) {
   const Graph graph = x.graph();
-  const Nodes results = make_nodes(kDropoutWithMask, {x, p.as(graph, DType::f64),
-                                                      seed.as(graph, DType::i64), offset.as(graph, DType::i64)});
+  const Nodes results = make_nodes(
+      kDropoutWithMask,
+      {x, p.as(graph, DType::f64), seed.as(graph, DType::i64), offset.as(graph, DType::i64)});
   return {results.front(), results.back()};
 }
 

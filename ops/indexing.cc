@@ -13,9 +13,11 @@ Shape gathered_shape(Inference& in) {
   if (in.dtype(1) != DType::i64) in.fail("indices must be integers, not ", in.dtype(1));
   if (!in.has_axis(in.node.get("axis"), x.rank())) return {};
   const int axis = in.node.axis(), shared = static_cast<int>(batch_rank);
-  if (batch_rank < 0 || batch_rank > std::min(axis, indices.rank())) in.fail("batch_rank is out of range");
+  if (batch_rank < 0 || batch_rank > std::min(axis, indices.rank()))
+    in.fail("batch_rank is out of range");
   in.same(x.part(0, shared), indices.part(0, shared));
-  return join(join(x.part(0, axis), indices.part(shared, indices.rank())), x.part(axis + 1, x.rank()));
+  return join(join(x.part(0, axis), indices.part(shared, indices.rank())),
+              x.part(axis + 1, x.rank()));
 }
 
 // Calls f with the offset in x of each gathered element, in order.
@@ -32,7 +34,8 @@ absl::Status for_each_gathered(const NodeData& node, const Tensor& indices, F f)
   for (int64_t outer = 0; outer < sizes.outer; ++outer) {
     for (int64_t i = 0; i < sizes.picks; ++i) {
       const int64_t index = values[outer / sizes.outer_per_batch * sizes.picks + i];
-      const int64_t first = (outer * sizes.size + (index < 0 ? index + sizes.size : index)) * sizes.inner;
+      const int64_t first =
+          (outer * sizes.size + (index < 0 ? index + sizes.size : index)) * sizes.inner;
       for (int64_t j = 0; j < sizes.inner; ++j) f(first + j);
     }
   }
@@ -77,7 +80,8 @@ constexpr Op kIndexAdd = {
     .operands = 3,
     .attributes = {kAxis, kBatchRank},
     .shape = [](Inference& in) -> Types {
-      if (in.dtype(0) != in.dtype(2)) in.fail("dtypes ", in.dtype(0), " and ", in.dtype(2), " do not mix; cast one of them");
+      if (in.dtype(0) != in.dtype(2))
+        in.fail("dtypes ", in.dtype(0), " and ", in.dtype(2), " do not mix; cast one of them");
       if (in.dtype(0) == DType::boolean) in.fail("needs numbers, not bool; cast first");
       in.same(gathered_shape(in), in.shape(2));
       return {type_of(in.node.operands[0])};
@@ -130,8 +134,9 @@ constexpr Op kTakeAlongAxis = {
 
 constexpr Op kScatterAdd = {
     .name = "scatter_add",
-    .doc = "scatter_add(x, indices, updates, axis = 0): x plus updates, where take_along_axis "
-           "would read.",
+    .doc =
+        "scatter_add(x, indices, updates, axis = 0): x plus updates, where take_along_axis "
+        "would read.",
     .operands = 3,
     .attributes = {kAxis},
     .expand = [](const Call& c) { return along_axis(c, kIndexAdd); },
@@ -158,14 +163,16 @@ Node check_indices(const Operand& indices, const Dim& size, std::string_view wha
     return Node(invalid("needs integers as indices, not ", indices.dtype(), "; cast first"));
   }
   const Node wide = cast(indices, DType::i64);
-  return check({wide, indices.source()}, logical_and(wide >= 0, wide < size), str(what, " is not from 0 to ", size - 1));
+  return check({wide, indices.source()}, logical_and(wide >= 0, wide < size),
+               str(what, " is not from 0 to ", size - 1));
 }
 
 Node gather(const Operand& x, const Operand& indices, int axis) {
   return make_node(kGather, {x, as_indices(indices, x)}, {wrap_axis(axis, x.rank()), int64_t{0}});
 }
 Node index_add(const Operand& x, const Operand& indices, const Operand& updates, int axis) {
-  return make_node(kIndexAdd, {x, as_indices(indices, x), updates}, {wrap_axis(axis, x.rank()), int64_t{0}});
+  return make_node(kIndexAdd, {x, as_indices(indices, x), updates},
+                   {wrap_axis(axis, x.rank()), int64_t{0}});
 }
 Node take_along_axis(const Operand& x, const Operand& indices, int axis) {
   return make_node(kTakeAlongAxis, {x, as_indices(indices, x)}, {wrap_axis(axis, x.rank())});

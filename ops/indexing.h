@@ -1,4 +1,5 @@
-// Reading and adding by index. Negative indices count from the end; others out of range fail the run.
+// Reading and adding by index. Negative indices count from the end; others out of range fail the
+// run.
 #pragma once
 
 #include "lazygrad/graph/node.h"

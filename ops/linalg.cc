@@ -21,19 +21,22 @@ Node transposed(const Node& x) { return swap_axes(x, -1, -2); }
 
 bool is_square(Inference& in) {
   if (in.shape(0).rank() < 2) in.fail("needs a matrix");
-  return in.is_float(0) && in.same(in.shape(0)[-2], in.shape(0)[-1], "the matrix is not square: sizes");
+  return in.is_float(0) &&
+         in.same(in.shape(0)[-2], in.shape(0)[-1], "the matrix is not square: sizes");
 }
 
 constexpr Op kCholesky = {
     .name = "cholesky",
     .doc = "cholesky(a): The lower factor of a symmetric positive definite matrix.",
-    .shape = [](Inference& in) { return is_square(in) ? Types{type_of(in.node.operands[0])} : Types{}; },
+    .shape =
+        [](Inference& in) { return is_square(in) ? Types{type_of(in.node.operands[0])} : Types{}; },
     .fallible = true,
     .kernel =
         [](const NodeData&, In x, Out y) {
           for (int64_t i = 0; i < matrices_in(x[0]); ++i) {
             const Eigen::LLT<Matrix> factored(matrix_at(x[0], i));
-            if (factored.info() != Eigen::Success) return invalid("matrix ", i, " is not positive definite");
+            if (factored.info() != Eigen::Success)
+              return invalid("matrix ", i, " is not positive definite");
             matrix_at(y[0], i) = factored.matrixL();
           }
           return absl::OkStatus();
@@ -62,7 +65,8 @@ constexpr Op kSolve = {
         [](const NodeData&, In x, Out y) {
           for (int64_t i = 0; i < matrices_in(y[0]); ++i) {
             const Eigen::PartialPivLU<Matrix> factored(matrix_at(x[0], i));
-            if ((factored.matrixLU().diagonal().array() == 0).any()) return invalid("matrix ", i, " is singular");
+            if ((factored.matrixLU().diagonal().array() == 0).any())
+              return invalid("matrix ", i, " is singular");
             matrix_at(y[0], i) = factored.solve(matrix_at(x[1], i));
           }
           return absl::OkStatus();
@@ -77,15 +81,17 @@ constexpr Op kSolve = {
 constexpr Op kLogDeterminant = {
     .name = "log_determinant",
     .doc = "log_determinant(a): The logarithm of the determinant's absolute value.",
-    .shape = [](Inference& in) {
-      return is_square(in) ? Types{{in.dtype(0), stack_shape(in.shape(0))}} : Types{};
-    },
+    .shape =
+        [](Inference& in) {
+          return is_square(in) ? Types{{in.dtype(0), stack_shape(in.shape(0))}} : Types{};
+        },
     .kernel =
         [](const NodeData&, In x, Out y) {
           const auto out = y[0].data<double>();
           for (int64_t i = 0; i < matrices_in(x[0]); ++i) {
             const Eigen::PartialPivLU<Matrix> factored(matrix_at(x[0], i));
-            for (const double pivot : factored.matrixLU().diagonal()) out[i] += std::log(std::abs(pivot));
+            for (const double pivot : factored.matrixLU().diagonal())
+              out[i] += std::log(std::abs(pivot));
           }
           return absl::OkStatus();
         },
@@ -103,11 +109,13 @@ Node cholesky(const Operand& a) { return make_node(kCholesky, {a}); }
 
 Node solve(const Operand& a, const Operand& b) {
   if (b.rank() == 1) return squeeze(solve(a, unsqueeze(b, 1)), -1);
-  if (a.rank() < 2 || b.rank() < 2) return refuse("solve", {a, b}, "needs a matrix, and a matrix or a vector");
+  if (a.rank() < 2 || b.rank() < 2)
+    return refuse("solve", {a, b}, "needs a matrix, and a matrix or a vector");
   NodeData unused;
   const Shape stack = Inference(unused).broadcast(stack_shape(a.shape()), stack_shape(b.shape()));
   const auto spread = [&](const Operand& x) {
-    return Operand(broadcast_to(x, join(stack, x.shape().part(x.rank() - 2, x.rank()))), x.source());
+    return Operand(broadcast_to(x, join(stack, x.shape().part(x.rank() - 2, x.rank()))),
+                   x.source());
   };
   return make_node(kSolve, {spread(a), spread(b)});
 }

@@ -34,8 +34,9 @@ constexpr Op kNotEqual =
               [](const Call& c) -> Nodes { return {logical_not(equal(c.x[0], c.x[1]))}; });
 constexpr Op kGreater = predicate("greater", "greater(a, b): a > b.", 2, comparison,
                                   [](const Call& c) -> Nodes { return {c.x[1] < c.x[0]}; });
-constexpr Op kGreaterEqual = predicate("greater_equal", "greater_equal(a, b): a >= b.", 2, comparison,
-                                       [](const Call& c) -> Nodes { return {c.x[1] <= c.x[0]}; });
+constexpr Op kGreaterEqual =
+    predicate("greater_equal", "greater_equal(a, b): a >= b.", 2, comparison,
+              [](const Call& c) -> Nodes { return {c.x[1] <= c.x[0]}; });
 
 constexpr Op kIsClose = {
     .name = "is_close",
@@ -66,21 +67,25 @@ constexpr Op kIsFinite =
 constexpr Op kLogicalAnd =
     predicate("logical_and", "logical_and(a, b): Both.", 2, bool_elementwise,
               [](const Call& c) -> Nodes { return {minimum(c.x[0], c.x[1])}; });
-constexpr Op kLogicalOr = predicate("logical_or", "logical_or(a, b): Either.", 2, bool_elementwise,
-                                    [](const Call& c) -> Nodes { return {maximum(c.x[0], c.x[1])}; });
+constexpr Op kLogicalOr =
+    predicate("logical_or", "logical_or(a, b): Either.", 2, bool_elementwise,
+              [](const Call& c) -> Nodes { return {maximum(c.x[0], c.x[1])}; });
 constexpr Op kLogicalXor =
     predicate("logical_xor", "logical_xor(a, b): One but not both.", 2, bool_elementwise,
               [](const Call& c) -> Nodes { return {not_equal(c.x[0], c.x[1])}; });
-constexpr Op kLogicalNot = predicate("logical_not", "logical_not(x): The opposite.", 1, bool_elementwise,
-                                     [](const Call& c) -> Nodes { return {equal(c.x[0], false)}; });
+constexpr Op kLogicalNot =
+    predicate("logical_not", "logical_not(x): The opposite.", 1, bool_elementwise,
+              [](const Call& c) -> Nodes { return {equal(c.x[0], false)}; });
 
 constexpr Op kWhere = {
     .name = "where",
-    .doc = "where(condition, if_true, if_false): One or the other, by element. Both are computed, "
-           "so guard the operand of a function whose slope may be NaN on the side not taken.",
+    .doc =
+        "where(condition, if_true, if_false): One or the other, by element. Both are computed, "
+        "so guard the operand of a function whose slope may be NaN on the side not taken.",
     .operands = 3,
     .shape = [](Inference& in) -> Types {
-      if (in.dtype(0) != DType::boolean) return in.fail("the condition is ", in.dtype(0), ", not bool");
+      if (in.dtype(0) != DType::boolean)
+        return in.fail("the condition is ", in.dtype(0), ", not bool");
       in.same_dtypes(1);
       return {{in.dtype(1), in.broadcast(in.shape(0), in.broadcast(in.shape(1), in.shape(2)))}};
     },
@@ -106,9 +111,9 @@ constexpr Op kWhere = {
 }  // namespace
 
 OpList logic_ops() {
-  return {&kEqual, &kNotEqual, &kLess,     &kLessEqual,  &kGreater,   &kGreaterEqual, &kIsClose,
-          &kIsNan, &kIsInf,    &kIsFinite, &kLogicalAnd, &kLogicalOr, &kLogicalXor,   &kLogicalNot,
-          &kWhere};
+  return {&kEqual,        &kNotEqual,  &kLess,       &kLessEqual,  &kGreater,
+          &kGreaterEqual, &kIsClose,   &kIsNan,      &kIsInf,      &kIsFinite,
+          &kLogicalAnd,   &kLogicalOr, &kLogicalXor, &kLogicalNot, &kWhere};
 }
 
 Node equal(const Operand& a, const Operand& b) { return make_node(kEqual, {a, b}); }

@@ -7,7 +7,8 @@ namespace {
 Types paired_loss(Inference& in) {
   in.is_float(0);
   in.same_dtypes();
-  if (!scalar_constant(in.node.operands[1]) || in.shape(1).rank() > 0) in.same(in.shape(0), in.shape(1));
+  if (!scalar_constant(in.node.operands[1]) || in.shape(1).rank() > 0)
+    in.same(in.shape(0), in.shape(1));
   for (int i = 2; i < std::ssize(in.node.operands); ++i) {
     in.same(in.shape(0), in.broadcast(in.shape(0), in.shape(i)));
   }
@@ -34,10 +35,12 @@ Node cross_entropy_of_indices(const Call& c, const Node& weighted) {
   const Dim classes = weighted.shape()[-1];
   const Ints& ignored = c.get<Ints>("ignore");
   const Node given = cast(c.x[1], DType::i64);
-  const Node counts = ignored.empty() ? Operand(true).as(c.graph, DType::boolean) : not_equal(given, ignored[0]);
+  const Node counts =
+      ignored.empty() ? Operand(true).as(c.graph, DType::boolean) : not_equal(given, ignored[0]);
   const Node labels = check_indices(where(counts, given, 0), classes, "cross_entropy: a label");
   // Compared as floats where they are exact, which is one vector instruction with the selection.
-  const DType dtype = classes.is_known() && classes.size() < 1 << 24 ? weighted.dtype() : DType::f64;
+  const DType dtype =
+      classes.is_known() && classes.size() < 1 << 24 ? weighted.dtype() : DType::f64;
   const Node is_label = equal(cast(unsqueeze(where(counts, labels, -1), -1), dtype),
                               cast(arange(c.graph, classes), dtype));
   Node total = reduce_sum(where(is_label, weighted, 0));
@@ -45,23 +48,26 @@ Node cross_entropy_of_indices(const Call& c, const Node& weighted) {
     const Node uniform = reduce_sum(where(unsqueeze(counts, -1), weighted, 0)) / classes;
     total = total * (1 - smoothing) + uniform * smoothing;
   }
-  if (ignored.empty() && scalar_constant(c.x[2].value()) == 1.0) return -total / row_count(weighted);
+  if (ignored.empty() && scalar_constant(c.x[2].value()) == 1.0)
+    return -total / row_count(weighted);
   return -total / reduce_sum(where(is_label, c.x[2], 0));
 }
 
 constexpr Op kCrossEntropy = {
     .name = "cross_entropy",
-    .doc = "nn::cross_entropy(logits, labels, {.label_smoothing, .class_weights, .ignore_index}): "
-           "Labels are indices or probabilities. A label out of range fails the run.",
+    .doc =
+        "nn::cross_entropy(logits, labels, {.label_smoothing, .class_weights, .ignore_index}): "
+        "Labels are indices or probabilities. A label out of range fails the run.",
     .operands = 3,
     .attributes = {{{"label_smoothing", Kind::real}, {"ignore", Kind::integers}}},
-    .shape = [](Inference& in) {
-      const double smoothing = in.node.get<double>("label_smoothing");
-      if (!(smoothing >= 0 && smoothing <= 1)) in.fail("label_smoothing must be from 0 to 1");
-      if (in.dtype(2) != in.dtype(0)) in.fail("the class weights need the dtype of the logits");
-      if (in.shape(2).rank() != 0) in.same({in.shape(0)[-1]}, in.shape(2));
-      return classification(in);
-    },
+    .shape =
+        [](Inference& in) {
+          const double smoothing = in.node.get<double>("label_smoothing");
+          if (!(smoothing >= 0 && smoothing <= 1)) in.fail("label_smoothing must be from 0 to 1");
+          if (in.dtype(2) != in.dtype(0)) in.fail("the class weights need the dtype of the logits");
+          if (in.shape(2).rank() != 0) in.same({in.shape(0)[-1]}, in.shape(2));
+          return classification(in);
+        },
     .expand = [](const Call& c) -> Nodes {
       const Node weighted = log_softmax(c.x[0]) * c.x[2];
       if (is_integer(c.x[1].dtype())) return {cross_entropy_of_indices(c, weighted)};
@@ -87,35 +93,40 @@ constexpr Op kSurprise = {
     .reverse = [](const Call& c) -> Nodes { return {-c.g[0] / maximum(c.x[0], 1e-12)}; },
 };
 
-constexpr Op kBinaryCrossEntropy = paired(
-    "binary_cross_entropy",
-    "nn::binary_cross_entropy(probabilities, targets): Each logarithm is at least -100.",
-    [](const Call& c) -> Nodes {
-      const Node p = check(c.x[0], logical_and(c.x[0] >= 0, c.x[0] <= 1),
-                           "binary_cross_entropy: a probability is not from 0 to 1");
-      return {reduce_mean(c.x[1] * make_node(kSurprise, {p}) + (1 - c.x[1]) * make_node(kSurprise, {1 - p}))};
-    });
+constexpr Op kBinaryCrossEntropy =
+    paired("binary_cross_entropy",
+           "nn::binary_cross_entropy(probabilities, targets): Each logarithm is at least -100.",
+           [](const Call& c) -> Nodes {
+             const Node p = check(c.x[0], logical_and(c.x[0] >= 0, c.x[0] <= 1),
+                                  "binary_cross_entropy: a probability is not from 0 to 1");
+             return {reduce_mean(c.x[1] * make_node(kSurprise, {p}) +
+                                 (1 - c.x[1]) * make_node(kSurprise, {1 - p}))};
+           });
 
 constexpr Op kBinaryCrossEntropyWithLogits = paired(
     "binary_cross_entropy_with_logits",
-    "nn::binary_cross_entropy_with_logits(logits, targets): The same from logits, without overflow.",
+    "nn::binary_cross_entropy_with_logits(logits, targets): The same from logits, without "
+    "overflow.",
     [](const Call& c) -> Nodes { return {reduce_mean(softplus(c.x[0]) - c.x[0] * c.x[1])}; });
 
-constexpr Op kKlDivergence = paired(
-    "kl_divergence",
-    "nn::kl_divergence(log_probabilities, targets): Summed over the last axis; a target of 0 adds 0.",
-    [](const Call& c) -> Nodes {
-      const Node &target = c.x[1], is_zero = equal(target, 0);
-      const Node gap = where(is_zero, 0, log(where(is_zero, 1, target)) - c.x[0]);
-      return {reduce_sum(target * gap) / row_count(gap)};
-    });
+constexpr Op kKlDivergence =
+    paired("kl_divergence",
+           "nn::kl_divergence(log_probabilities, targets): Summed over the last axis; a target of "
+           "0 adds 0.",
+           [](const Call& c) -> Nodes {
+             const Node &target = c.x[1], is_zero = equal(target, 0);
+             const Node gap = where(is_zero, 0, log(where(is_zero, 1, target)) - c.x[0]);
+             return {reduce_sum(target * gap) / row_count(gap)};
+           });
 
 constexpr Op kL2Loss = {
     .name = "l2_loss",
     .doc = "nn::l2_loss(output, target, weights = 1): The mean of ((output - target) * weights)^2.",
     .operands = 3,
     .shape = paired_loss,
-    .expand = [](const Call& c) -> Nodes { return {reduce_mean(square((c.x[0] - c.x[1]) * c.x[2]))}; },
+    .expand = [](const Call& c) -> Nodes {
+      return {reduce_mean(square((c.x[0] - c.x[1]) * c.x[2]))};
+    },
 };
 
 constexpr Op kL1Loss =
@@ -127,9 +138,11 @@ constexpr Op kHuberLoss = {
     .doc = "nn::huber_loss(output, target, delta = 1): Quadratic up to delta, and linear beyond.",
     .operands = 2,
     .attributes = {{{"delta", Kind::real}}},
-    .shape = [](Inference& in) {
-      return in.node.get<double>("delta") > 0 ? paired_loss(in) : in.fail("delta must be positive");
-    },
+    .shape =
+        [](Inference& in) {
+          return in.node.get<double>("delta") > 0 ? paired_loss(in)
+                                                  : in.fail("delta must be positive");
+        },
     .expand = [](const Call& c) -> Nodes {
       const double delta = c.get<double>("delta");
       const Node error = c.x[0] - c.x[1], near = clip(error, -delta, delta);
@@ -145,7 +158,9 @@ constexpr Op kL1Regularizer = {
 
 constexpr Op kAccuracy = {
     .name = "accuracy",
-    .doc = "nn::accuracy(output, target): The share of rows whose largest output is the target's class.",
+    .doc =
+        "nn::accuracy(output, target): The share of rows whose largest output is the target's "
+        "class.",
     .operands = 2,
     .shape = classification,
     .expand = [](const Call& c) -> Nodes {
@@ -168,16 +183,27 @@ constexpr Op kClassificationError = {
 }  // namespace
 
 OpList loss_ops() {
-  return {&kCrossEntropy, &kBinaryCrossEntropy, &kBinaryCrossEntropyWithLogits, &kKlDivergence,
-          &kL2Loss, &kL1Loss, &kHuberLoss, &kL1Regularizer, &kAccuracy, &kClassificationError, &kSurprise};
+  return {&kCrossEntropy,
+          &kBinaryCrossEntropy,
+          &kBinaryCrossEntropyWithLogits,
+          &kKlDivergence,
+          &kL2Loss,
+          &kL1Loss,
+          &kHuberLoss,
+          &kL1Regularizer,
+          &kAccuracy,
+          &kClassificationError,
+          &kSurprise};
 }
 
 namespace nn {
 
-Node cross_entropy(const Operand& logits, const Operand& labels, const CrossEntropyOptions& options) {
+Node cross_entropy(const Operand& logits, const Operand& labels,
+                   const CrossEntropyOptions& options) {
   const Operand weights = options.class_weights ? Operand(*options.class_weights) : Operand(1);
-  return make_node(kCrossEntropy, {logits, labels.as(logits.graph(), DType::i64), weights},
-                   {options.label_smoothing, options.ignore_index ? Ints{*options.ignore_index} : Ints{}});
+  return make_node(
+      kCrossEntropy, {logits, labels.as(logits.graph(), DType::i64), weights},
+      {options.label_smoothing, options.ignore_index ? Ints{*options.ignore_index} : Ints{}});
 }
 Node binary_cross_entropy(const Operand& probabilities, const Operand& targets) {
   return make_node(kBinaryCrossEntropy, {probabilities, targets});
@@ -192,12 +218,16 @@ Node l2_loss(const Operand& output, const Operand& target) { return l2_loss(outp
 Node l2_loss(const Operand& output, const Operand& target, const Operand& weights) {
   return make_node(kL2Loss, {output, target, weights});
 }
-Node l1_loss(const Operand& output, const Operand& target) { return make_node(kL1Loss, {output, target}); }
+Node l1_loss(const Operand& output, const Operand& target) {
+  return make_node(kL1Loss, {output, target});
+}
 Node huber_loss(const Operand& output, const Operand& target, double delta) {
   return make_node(kHuberLoss, {output, target}, {delta});
 }
 Node l1_regularizer(const Operand& output) { return make_node(kL1Regularizer, {output}); }
-Node accuracy(const Operand& output, const Operand& target) { return make_node(kAccuracy, {output, target}); }
+Node accuracy(const Operand& output, const Operand& target) {
+  return make_node(kAccuracy, {output, target});
+}
 Node classification_error(const Operand& output, const Operand& target) {
   return make_node(kClassificationError, {output, target});
 }

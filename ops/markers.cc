@@ -32,13 +32,14 @@ constexpr Op kWithUpdate = {
     .name = "with_update",
     .doc = "(internal): x, and an update of a variable in any training entry that needs x.",
     .operands = 4,
-    .shape = [](Inference& in) {
-      if (type_of(in.node.operands[1]) != Type{DType::boolean} || in.dtype(2) != in.dtype(3)) {
-        in.fail("needs a bool scalar, a variable and its new value");
-      }
-      in.same(in.shape(2), in.shape(3));
-      return same_type(in);
-    },
+    .shape =
+        [](Inference& in) {
+          if (type_of(in.node.operands[1]) != Type{DType::boolean} || in.dtype(2) != in.dtype(3)) {
+            in.fail("needs a bool scalar, a variable and its new value");
+          }
+          in.same(in.shape(2), in.shape(3));
+          return same_type(in);
+        },
     .identity = true,
     .moves_data = true,
     .reverse = pass_through,
@@ -47,14 +48,17 @@ constexpr Op kWithUpdate = {
 
 constexpr Op kCheck = {
     .name = "check",
-    .doc = "check(x, condition, message): x. The run fails unless condition holds for each element.",
+    .doc =
+        "check(x, condition, message): x. The run fails unless condition holds for each element.",
     .operands = 2,
     .attributes = {{{"message", Kind::text}}},
-    .shape = [](Inference& in) {
-      if (in.dtype(1) != DType::boolean) return in.fail("the condition is ", in.dtype(1), ", not bool");
-      in.same(in.shape(0), in.shape(1));
-      return same_type(in);
-    },
+    .shape =
+        [](Inference& in) {
+          if (in.dtype(1) != DType::boolean)
+            return in.fail("the condition is ", in.dtype(1), ", not bool");
+          in.same(in.shape(0), in.shape(1));
+          return same_type(in);
+        },
     .fallible = true,
     .moves_data = true,
     .kernel =
@@ -64,7 +68,8 @@ constexpr Op kCheck = {
           y[0] = x[0];
           if (at == std::ssize(holds)) return absl::OkStatus();
           const Tensor value = x[0].viewed({{}, {}, at}).to(node.dtype());
-          const std::string place = node.shape().rank() == 0 ? "" : " at " + position_of(at, node.shape());
+          const std::string place =
+              node.shape().rank() == 0 ? "" : " at " + position_of(at, node.shape());
           return invalid(node.get<std::string>("message"), ": the value", place, " is ", value);
         },
     .reverse = pass_through,
@@ -75,22 +80,24 @@ constexpr Op kCheck = {
 
 constexpr Op kCustomGradient = {
     .name = "custom_gradient",
-    .doc = "custom_gradient(y, xs, backward): y, whose gradient goes to xs as backward says, and "
-           "not through y.",
+    .doc =
+        "custom_gradient(y, xs, backward): y, whose gradient goes to xs as backward says, and "
+        "not through y.",
     .operands = kAnyCount,
     .attributes = {{{"count", Kind::integer}}},
     .regions = 1,
-    .shape = [](Inference& in) {
-      const Values& operands = in.node.operands;
-      const Region& backward = in.node.regions[0];
-      const int64_t count = in.node.get("count");
-      if (count < 0 || count >= std::ssize(operands) || std::ssize(backward.results) != count) {
-        return in.fail("backward must return one gradient for each of xs");
-      }
-      in.same_types(backward.results, part_of(operands, 1, count + 1), "a gradient");
-      in.binds(backward, types_of(joined({operands[0]}, part_of(operands, count + 1))));
-      return same_type(in);
-    },
+    .shape =
+        [](Inference& in) {
+          const Values& operands = in.node.operands;
+          const Region& backward = in.node.regions[0];
+          const int64_t count = in.node.get("count");
+          if (count < 0 || count >= std::ssize(operands) || std::ssize(backward.results) != count) {
+            return in.fail("backward must return one gradient for each of xs");
+          }
+          in.same_types(backward.results, part_of(operands, 1, count + 1), "a gradient");
+          in.binds(backward, types_of(joined({operands[0]}, part_of(operands, count + 1))));
+          return same_type(in);
+        },
     .identity = true,
     .moves_data = true,
     .reverse =
@@ -100,7 +107,9 @@ constexpr Op kCustomGradient = {
         },
 };
 
-OpList marker_ops() { return {&kStopGradient, &kCheck, &kCustomGradient, &kDerivative, &kWithUpdate}; }
+OpList marker_ops() {
+  return {&kStopGradient, &kCheck, &kCustomGradient, &kDerivative, &kWithUpdate};
+}
 
 Node stop_gradient(const Operand& x) { return make_node(kStopGradient, {x}); }
 

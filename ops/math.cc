@@ -22,7 +22,8 @@ constexpr Op kExpm1 = float_primitive<[](double x) { return std::expm1(x); }>(
     [](const Call& c) -> Nodes { return {c.g[0] * exp(c.x[0])}; });
 
 constexpr Op kLog = float_primitive<[](double x) { return std::log(x); }>(
-    "log", "log(x): The natural logarithm.", [](const Call& c) -> Nodes { return {c.g[0] / c.x[0]}; });
+    "log", "log(x): The natural logarithm.",
+    [](const Call& c) -> Nodes { return {c.g[0] / c.x[0]}; });
 
 constexpr Op kLog1p = float_primitive<[](double x) { return std::log1p(x); }>(
     "log1p", "log1p(x): log(1 + x), accurate near 0.",
@@ -43,7 +44,8 @@ constexpr Op kCos = float_primitive<[](double x) { return std::cos(x); }>(
     "cos", "cos(x): The cosine.", [](const Call& c) -> Nodes { return {-c.g[0] * sin(c.x[0])}; });
 
 constexpr Op kTan = float_composite(
-    "tan", "tan(x): The tangent.", [](const Call& c) -> Nodes { return {sin(c.x[0]) / cos(c.x[0])}; },
+    "tan", "tan(x): The tangent.",
+    [](const Call& c) -> Nodes { return {sin(c.x[0]) / cos(c.x[0])}; },
     [](const Call& c) -> Nodes { return {c.g[0] * (square(c.y[0]) + 1)}; });
 
 // sqrt(1 - x^2), accurate near 1.
@@ -116,7 +118,9 @@ constexpr Op kErf = float_primitive<[](double x) { return std::erf(x); }>(
 }  // namespace
 
 OpList math_ops() {
-  return {&kSqrt, &kRsqrt, &kExp, &kExpm1, &kLog, &kLog1p, &kLog2, &kLog10, &kSin, &kCos, &kTan, &kAsin, &kAcos, &kAtan, &kSinh, &kCosh, &kTanh, &kAsinh, &kAcosh, &kAtanh, &kErf, &kAtan2};
+  return {&kSqrt, &kRsqrt, &kExp,   &kExpm1, &kLog,  &kLog1p, &kLog2, &kLog10,
+          &kSin,  &kCos,   &kTan,   &kAsin,  &kAcos, &kAtan,  &kSinh, &kCosh,
+          &kTanh, &kAsinh, &kAcosh, &kAtanh, &kErf,  &kAtan2};
 }
 
 Node sqrt(const Operand& x) { return make_node(kSqrt, {x}); }

@@ -13,7 +13,9 @@ Types same_floats_along_axes(Inference& in) {
 
 Node mean_kept(const Node& x, const Ints& axes) { return reduce_mean(x, axes, kKeepDims); }
 Node centred(const Node& x, const Ints& axes) { return x - mean_kept(x, axes); }
-Node spread_of(const Node& x, const Ints& axes) { return mean_kept(square(centred(x, axes)), axes); }
+Node spread_of(const Node& x, const Ints& axes) {
+  return mean_kept(square(centred(x, axes)), axes);
+}
 Node inverse_stddev(const Call& c) {
   return rsqrt(spread_of(c.x[0], c.get<Ints>("axes")) + c.get<double>("epsilon"));
 }
@@ -23,10 +25,13 @@ constexpr Op kNormalize = {
     .doc = "(internal): (x - mean) / sqrt(variance + epsilon), the core of the norms.",
     .attributes = {kAxes, kEpsilon},
     .shape = same_floats_along_axes,
-    .expand = [](const Call& c) -> Nodes { return {centred(c.x[0], c.get<Ints>("axes")) * inverse_stddev(c)}; },
+    .expand = [](const Call& c) -> Nodes {
+      return {centred(c.x[0], c.get<Ints>("axes")) * inverse_stddev(c)};
+    },
     .reverse = [](const Call& c) -> Nodes {
       const Ints& axes = c.get<Ints>("axes");
-      return {(centred(c.g[0], axes) - c.y[0] * mean_kept(c.g[0] * c.y[0], axes)) * inverse_stddev(c)};
+      return {(centred(c.g[0], axes) - c.y[0] * mean_kept(c.g[0] * c.y[0], axes)) *
+              inverse_stddev(c)};
     },
 };
 
@@ -44,8 +49,9 @@ Ints weighted_axes(const Call& c) {
 
 constexpr Op kLayerNorm = {
     .name = "layer_norm",
-    .doc = "layer_norm(x, {.weight, .bias, .epsilon = 1e-5}): Normalizes over the weight's axes, "
-           "or the last one.",
+    .doc =
+        "layer_norm(x, {.weight, .bias, .epsilon = 1e-5}): Normalizes over the weight's axes, "
+        "or the last one.",
     .operands = 3,
     .attributes = {kEpsilon},
     .expand = [](const Call& c) -> Nodes {
@@ -60,7 +66,8 @@ constexpr Op kRmsNorm = {
     .attributes = {kEpsilon},
     .expand = [](const Call& c) -> Nodes {
       if (c.x[0].rank() < std::max(c.x[1].rank(), 1)) return c.fail("x has too few axes");
-      const Node scale = rsqrt(mean_kept(square(c.x[0]), weighted_axes(c)) + c.get<double>("epsilon"));
+      const Node scale =
+          rsqrt(mean_kept(square(c.x[0]), weighted_axes(c)) + c.get<double>("epsilon"));
       return {affine(c.x[0] * scale, c.x[1], c.x[2])};
     },
 };
@@ -73,8 +80,9 @@ Node per_channel(const Node& values, const Node& x) {
 
 constexpr Op kGroupNorm = {
     .name = "group_norm",
-    .doc = "group_norm(x, groups, {.weight, .bias, .epsilon = 1e-5}): Normalizes each sample's "
-           "groups of channels.",
+    .doc =
+        "group_norm(x, groups, {.weight, .bias, .epsilon = 1e-5}): Normalizes each sample's "
+        "groups of channels.",
     .operands = 3,
     .attributes = {kEpsilon, {"groups", Kind::integer}},
     .expand = [](const Call& c) -> Nodes {
@@ -82,8 +90,10 @@ constexpr Op kGroupNorm = {
       const Shape& shape = x.shape();
       const int64_t groups = c.get("groups");
       if (x.rank() < 2) return c.fail("needs [batch, channels, ...]");
-      const Node grouped = reshape(x, join({shape[0], groups, shape[1] / groups}, shape.part(2, x.rank())));
-      if (groups < 1 || !grouped.ok()) return c.fail(shape[1], " channels do not divide into ", groups, " groups");
+      const Node grouped =
+          reshape(x, join({shape[0], groups, shape[1] / groups}, shape.part(2, x.rank())));
+      if (groups < 1 || !grouped.ok())
+        return c.fail(shape[1], " channels do not divide into ", groups, " groups");
       const Node y = reshape(normalize(c, grouped, count_up(2, x.rank() + 1)), shape);
       return {affine(y, per_channel(c.x[1], x), per_channel(c.x[2], x))};
     },
@@ -91,8 +101,9 @@ constexpr Op kGroupNorm = {
 
 constexpr Op kBatchNorm = {
     .name = "batch_norm",
-    .doc = "batch_norm(x, running_mean, running_variance, {.weight, .bias, .epsilon = 1e-5, "
-           ".momentum = 0.1}): Normalizes each channel. Training entries update the statistics.",
+    .doc =
+        "batch_norm(x, running_mean, running_variance, {.weight, .bias, .epsilon = 1e-5, "
+        ".momentum = 0.1}): Normalizes each channel. Training entries update the statistics.",
     .operands = 6,  // x, weight, bias, the two statistics, and the mode.
     .attributes = {kEpsilon, {"momentum", Kind::real}},
     .expand = [](const Call& c) -> Nodes {
@@ -105,19 +116,24 @@ constexpr Op kBatchNorm = {
       const Node mean = reduce_sum(x, axes, kKeepDims) / count;
       const Node squares = reduce_sum(square(x - mean), axes, kKeepDims);
       const Node old_mean = per_channel(c.x[3], x), old_variance = per_channel(c.x[4], x);
-      const Node scale = rsqrt(where(training, squares / count, old_variance) + c.get<double>("epsilon"));
-      const Node y = affine(x - where(training, mean, old_mean), scale * per_channel(c.x[1], x), per_channel(c.x[2], x));
+      const Node scale =
+          rsqrt(where(training, squares / count, old_variance) + c.get<double>("epsilon"));
+      const Node y = affine(x - where(training, mean, old_mean), scale * per_channel(c.x[1], x),
+                            per_channel(c.x[2], x));
       const auto blended = [&](const Node& old, const Node& fresh, const Node& like) {
         const double share = c.get<double>("momentum");
-        return reshape(stop_gradient(where(count > 0, old * (1 - share) + fresh * share, old)), like.shape());
+        return reshape(stop_gradient(where(count > 0, old * (1 - share) + fresh * share, old)),
+                       like.shape());
       };
-      return {y, blended(old_mean, mean, c.x[3]), blended(old_variance, squares / (count - 1), c.x[4])};
+      return {y, blended(old_mean, mean, c.x[3]),
+              blended(old_variance, squares / (count - 1), c.x[4])};
     },
 };
 
 constexpr Op kStandardize = {
     .name = "standardize",
-    .doc = "standardize(x, axes = 0, floor = 1e-5): (x - mean) / max(stddev, floor), for data sets.",
+    .doc =
+        "standardize(x, axes = 0, floor = 1e-5): (x - mean) / max(stddev, floor), for data sets.",
     .attributes = {kAxes, {"floor", Kind::real}},
     .shape = same_floats_along_axes,
     .expand = [](const Call& c) -> Nodes {
@@ -141,18 +157,21 @@ Node rms_norm(const Operand& x, const NormOptions& options) {
   return make_node(kRmsNorm, {x, options.weight, options.bias}, {options.epsilon});
 }
 Node group_norm(const Operand& x, int groups, const NormOptions& options) {
-  return make_node(kGroupNorm, {x, options.weight, options.bias}, {options.epsilon, int64_t{groups}});
+  return make_node(kGroupNorm, {x, options.weight, options.bias},
+                   {options.epsilon, int64_t{groups}});
 }
 
 Node batch_norm(const Operand& x, const Operand& running_mean, const Operand& running_variance,
                 const BatchNormOptions& options) {
   const Node training = mode_node(x.graph());
-  const Nodes results = make_nodes(kBatchNorm, {x, options.weight, options.bias, running_mean, running_variance, training},
-                                   {options.epsilon, options.momentum});
+  const Nodes results = make_nodes(
+      kBatchNorm, {x, options.weight, options.bias, running_mean, running_variance, training},
+      {options.epsilon, options.momentum});
   Node y = results[0];
   for (int i = 1; i <= 2 && y.ok(); ++i) {
     const Node statistic = (i == 1 ? running_mean : running_variance).as(x);
-    if (statistic.value().node->op == &kVariable) y = with_update(y, training, statistic, results[i]);
+    if (statistic.value().node->op == &kVariable)
+      y = with_update(y, training, statistic, results[i]);
   }
   return y;
 }

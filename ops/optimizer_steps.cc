@@ -9,18 +9,21 @@ constexpr Op kAdamStep = {
     .doc = "(internal): The weight and the two moments after one step of Adam.",
     .operands = 6,  // Weight, gradient, two moments, step count and learning rate.
     .attributes = {{{"beta1", Kind::real}, {"beta2", Kind::real}, {"epsilon", Kind::real}}},
-    .shape = [](Inference& in) {
-      const Type type = type_of(in.node.operands[0]);
-      in.is_float(0);
-      for (int i = 1; i < 4; ++i) {
-        if (in.dtype(i) != type.dtype) in.fail("the gradient and moments need the weight's dtype");
-        in.same(type.shape, in.shape(i));
-      }
-      if (type_of(in.node.operands[4]) != Type{DType::i64} || type_of(in.node.operands[5]) != Type{DType::f64}) {
-        in.fail("needs an i64 step and an f64 learning rate, both scalars");
-      }
-      return Types(3, type);
-    },
+    .shape =
+        [](Inference& in) {
+          const Type type = type_of(in.node.operands[0]);
+          in.is_float(0);
+          for (int i = 1; i < 4; ++i) {
+            if (in.dtype(i) != type.dtype)
+              in.fail("the gradient and moments need the weight's dtype");
+            in.same(type.shape, in.shape(i));
+          }
+          if (type_of(in.node.operands[4]) != Type{DType::i64} ||
+              type_of(in.node.operands[5]) != Type{DType::f64}) {
+            in.fail("needs an i64 step and an f64 learning rate, both scalars");
+          }
+          return Types(3, type);
+        },
     .expand = [](const Call& c) -> Nodes {
       const double beta1 = c.get<double>("beta1"), beta2 = c.get<double>("beta2");
       const Node &gradient = c.x[1], step = cast(c.x[4], DType::f64);

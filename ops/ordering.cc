@@ -30,7 +30,9 @@ constexpr Op kCumsum = {
     .attributes = {kAxis},
     .shape = running_type,
     .kernel = running_kernel<[](auto a, auto b) { return a + b; }>,
-    .reverse = [](const Call& c) -> Nodes { return {flip(c.again({flip(c.g[0], c.axis())}), c.axis())}; },
+    .reverse = [](const Call& c) -> Nodes {
+      return {flip(c.again({flip(c.g[0], c.axis())}), c.axis())};
+    },
     .batch = batch_along_axis,
 };
 

@@ -33,7 +33,9 @@ struct RandomStream {
   uint32_t stream;
   uint64_t run;
 
-  PhiloxBlock block(uint32_t index) const { return philox(seed, uint64_t{stream} << 32 | index, run); }
+  PhiloxBlock block(uint32_t index) const {
+    return philox(seed, uint64_t{stream} << 32 | index, run);
+  }
 };
 inline constexpr int64_t kMaxDraws = int64_t{1} << 33;
 

@@ -5,7 +5,9 @@ namespace {
 
 constexpr AttributeSpec kWindowSize = {"size", Kind::integers};
 
-Ints last_axes(int rank, size_t count) { return count_up(rank - static_cast<int64_t>(count), rank); }
+Ints last_axes(int rank, size_t count) {
+  return count_up(rank - static_cast<int64_t>(count), rank);
+}
 
 constexpr Op kFirstMax = {
     .name = "first_max",
@@ -40,8 +42,9 @@ Node pool_windows(const Call& c, const Node& x, double padding_value) {
   for (size_t i = 0; i < size.size(); ++i) {
     if (padding[i] > size[i] / 2) return c.fail("the padding is over half the window")[0];
   }
-  return windows(pad_both_sides(x, padding, padding_value),
-                 {last_axes(x.rank(), size.size()), size, c.get<Ints>("stride"), c.get<Ints>("dilation")});
+  return windows(
+      pad_both_sides(x, padding, padding_value),
+      {last_axes(x.rank(), size.size()), size, c.get<Ints>("stride"), c.get<Ints>("dilation")});
 }
 
 Nodes expand_max_pool(const Call& c) {
@@ -57,7 +60,8 @@ Nodes expand_avg_pool(const Call& c) {
     return reduce_sum(patches, last_axes(patches.rank(), spatial));
   };
   if (c.get("count_padding") != 0) return {total(x) / product(c.get<Ints>("size"))};
-  return {total(x) / total(broadcast_to(number_like(x, 1), x.shape().part(x.rank() - spatial, x.rank())))};
+  return {total(x) /
+          total(broadcast_to(number_like(x, 1), x.shape().part(x.rank() - spatial, x.rank())))};
 }
 
 constexpr Op pool_op(std::string_view name, std::string_view doc, RuleFunction expand) {
@@ -78,10 +82,10 @@ constexpr Op kMaxPool1d = pool_op(
     expand_max_pool);
 constexpr Op kMaxPool2d =
     pool_op("max_pool2d", "max_pool2d(x, size, options): The same on two axes.", expand_max_pool);
-constexpr Op kAvgPool1d = pool_op(
-    "avg_pool1d",
-    "avg_pool1d(x, size, {.stride = size, .padding, .count_padding = true}): The mean of each window.",
-    expand_avg_pool);
+constexpr Op kAvgPool1d = pool_op("avg_pool1d",
+                                  "avg_pool1d(x, size, {.stride = size, .padding, .count_padding = "
+                                  "true}): The mean of each window.",
+                                  expand_avg_pool);
 constexpr Op kAvgPool2d =
     pool_op("avg_pool2d", "avg_pool2d(x, size, options): The same on two axes.", expand_avg_pool);
 
@@ -93,16 +97,21 @@ Node pool_adaptively(const Node& x, int axis, int64_t count, bool is_max) {
     return is_max ? first_max(cut, {axis + 1}) : reduce_sum(cut, axis + 1);
   };
   if (length * count == size) {
-    const Node y = reduced(reshape(x, join(join(shape.part(0, axis), {count, length}), shape.part(axis + 1, x.rank()))));
+    const Node y = reduced(reshape(
+        x, join(join(shape.part(0, axis), {count, length}), shape.part(axis + 1, x.rank()))));
     return is_max ? y : y / length;
   }
   const Node window = unsqueeze(arange(x.graph(), count), 1);
   const Node begin = floor_divide(window * size, count);
   const Node end = floor_divide((window + 1) * size + (count - 1), count);
-  const Node index = begin + arange(x.graph(), length + 2), cut = gather(x, minimum(index, end - 1), axis);
+  const Node index = begin + arange(x.graph(), length + 2),
+             cut = gather(x, minimum(index, end - 1), axis);
   if (is_max) return reduced(cut);
-  const auto lined_up = [&](const Node& v) { return reshape(v, join(v.shape(), Ints(x.rank() - axis - 1, 1))); };
-  return reduced(where(lined_up(index < end), cut, 0)) / lined_up(cast(flatten(end - begin), x.dtype()));
+  const auto lined_up = [&](const Node& v) {
+    return reshape(v, join(v.shape(), Ints(x.rank() - axis - 1, 1)));
+  };
+  return reduced(where(lined_up(index < end), cut, 0)) /
+         lined_up(cast(flatten(end - begin), x.dtype()));
 }
 
 template <bool is_max>
@@ -110,7 +119,8 @@ Nodes expand_adaptive(const Call& c) {
   const Ints& size = c.get<Ints>("size");
   Node x = c.x[0];
   const int rank = x.rank();
-  if (std::ssize(size) > rank || !is_float(x.dtype())) return c.fail("needs floats, with an axis for each size");
+  if (std::ssize(size) > rank || !is_float(x.dtype()))
+    return c.fail("needs floats, with an axis for each size");
   // The last axis goes first, so that ties go to the first in row-major order.
   for (int back = 1; back <= std::ssize(size) && x.ok(); ++back) {
     if (size.end()[-back] < 1) return c.fail("a size must be positive");
@@ -123,16 +133,18 @@ constexpr Op adaptive_op(std::string_view name, std::string_view doc, RuleFuncti
   return {.name = name, .doc = doc, .attributes = {kWindowSize}, .expand = expand};
 }
 
-constexpr Op kAdaptiveMaxPool1d =
-    adaptive_op("adaptive_max_pool1d", "adaptive_max_pool1d(x, size): Max pooling down to that size.",
+constexpr Op kAdaptiveMaxPool1d = adaptive_op(
+    "adaptive_max_pool1d", "adaptive_max_pool1d(x, size): Max pooling down to that size.",
+    expand_adaptive<true>);
+constexpr Op kAdaptiveMaxPool2d =
+    adaptive_op("adaptive_max_pool2d", "adaptive_max_pool2d(x, size): The same on two axes.",
                 expand_adaptive<true>);
-constexpr Op kAdaptiveMaxPool2d = adaptive_op(
-    "adaptive_max_pool2d", "adaptive_max_pool2d(x, size): The same on two axes.", expand_adaptive<true>);
-constexpr Op kAdaptiveAvgPool1d =
-    adaptive_op("adaptive_avg_pool1d", "adaptive_avg_pool1d(x, size): Average pooling down to that size.",
+constexpr Op kAdaptiveAvgPool1d = adaptive_op(
+    "adaptive_avg_pool1d", "adaptive_avg_pool1d(x, size): Average pooling down to that size.",
+    expand_adaptive<false>);
+constexpr Op kAdaptiveAvgPool2d =
+    adaptive_op("adaptive_avg_pool2d", "adaptive_avg_pool2d(x, size): The same on two axes.",
                 expand_adaptive<false>);
-constexpr Op kAdaptiveAvgPool2d = adaptive_op(
-    "adaptive_avg_pool2d", "adaptive_avg_pool2d(x, size): The same on two axes.", expand_adaptive<false>);
 
 Node resize_axis(const Call& c, const Node& x, int axis, const Dim& to) {
   const Shape& shape = x.shape();
@@ -144,24 +156,30 @@ Node resize_axis(const Call& c, const Node& x, int axis, const Dim& to) {
     return reshape(broadcast_to(apart, apart.shape().with(axis + 1, factor)), shape.with(axis, to));
   }
   const Node i = cast(index, DType::f64);
-  const Node place = c.get("align_corners") != 0 ? i * (from - 1) / maximum(number_like(i, to - 1), 1)
-                                                 : relu((i + 0.5) * from / to - 0.5);
+  const Node place = c.get("align_corners") != 0
+                         ? i * (from - 1) / maximum(number_like(i, to - 1), 1)
+                         : relu((i + 0.5) * from / to - 0.5);
   const Node low = cast(place, DType::i64), high = minimum(low + 1, from - 1);
-  const Node share = reshape(cast(place - floor(place), x.dtype()), join({to}, Ints(x.rank() - axis - 1, 1)));
+  const Node share =
+      reshape(cast(place - floor(place), x.dtype()), join({to}, Ints(x.rank() - axis - 1, 1)));
   return gather(x, low, axis) * (1 - share) + gather(x, high, axis) * share;
 }
 
 constexpr Op kResize = {
     .name = "resize",
-    .doc = "resize(x, sizes, {.mode = nearest, .align_corners}): The last axes at those sizes, by "
-           "nearest or linear interpolation.",
-    .attributes = {{{"sizes", Kind::shape}, {"linear", Kind::integer}, {"align_corners", Kind::integer}}},
+    .doc =
+        "resize(x, sizes, {.mode = nearest, .align_corners}): The last axes at those sizes, by "
+        "nearest or linear interpolation.",
+    .attributes = {{{"sizes", Kind::shape},
+                    {"linear", Kind::integer},
+                    {"align_corners", Kind::integer}}},
     .expand = [](const Call& c) -> Nodes {
       const Shape& sizes = c.get<Shape>("sizes");
       Node x = c.x[0];
       const int rank = x.rank();
       if (sizes.rank() > rank) return c.fail("has more sizes than axes");
-      if (c.get("linear") != 0 && !is_float(x.dtype())) return c.fail("needs floats, not ", x.dtype());
+      if (c.get("linear") != 0 && !is_float(x.dtype()))
+        return c.fail("needs floats, not ", x.dtype());
       for (int back = 1; back <= sizes.rank() && x.ok(); ++back) {
         if (sizes[-back] != x.shape()[-back]) x = resize_axis(c, x, rank - back, sizes[-back]);
       }
@@ -169,7 +187,8 @@ constexpr Op kResize = {
     },
 };
 
-Node pool(const Op& op, int spatial, const Operand& x, const PerAxis& size, const PoolOptions& options) {
+Node pool(const Op& op, int spatial, const Operand& x, const PerAxis& size,
+          const PoolOptions& options) {
   return make_node(op, {x},
                    {size.resolve(spatial), options.stride.value_or(size).resolve(spatial),
                     options.padding.resolve(spatial), options.dilation.resolve(spatial),
@@ -179,8 +198,10 @@ Node pool(const Op& op, int spatial, const Operand& x, const PerAxis& size, cons
 }  // namespace
 
 OpList pooling_ops() {
-  return {&kMaxPool1d,         &kMaxPool2d,         &kAvgPool1d,         &kAvgPool2d, &kAdaptiveMaxPool1d,
-          &kAdaptiveMaxPool2d, &kAdaptiveAvgPool1d, &kAdaptiveAvgPool2d, &kResize,    &kFirstMax};
+  return {&kMaxPool1d,         &kMaxPool2d,         &kAvgPool1d,
+          &kAvgPool2d,         &kAdaptiveMaxPool1d, &kAdaptiveMaxPool2d,
+          &kAdaptiveAvgPool1d, &kAdaptiveAvgPool2d, &kResize,
+          &kFirstMax};
 }
 
 Node max_pool1d(const Operand& x, const PerAxis& size, const PoolOptions& options) {
@@ -208,8 +229,9 @@ Node adaptive_avg_pool2d(const Operand& x, const PerAxis& size) {
   return make_node(kAdaptiveAvgPool2d, {x}, {size.resolve(2)});
 }
 Node resize(const Operand& x, const Shape& sizes, ResizeOptions options) {
-  return make_node(kResize, {x},
-                   {sizes, int64_t{options.mode == Interpolation::linear}, int64_t{options.align_corners}});
+  return make_node(
+      kResize, {x},
+      {sizes, int64_t{options.mode == Interpolation::linear}, int64_t{options.align_corners}});
 }
 
 }  // namespace lazygrad

@@ -17,7 +17,8 @@ constexpr Op kRandomUnit = {
     .shape = [](Inference& in) -> Types {
       const DType dtype = in.node.get<DType>("dtype");
       const Shape& shape = in.node.get<Shape>("shape");
-      if (dtype < DType::f32 || in.dtype(0) != DType::i64) return in.fail("draws f32 or f64, by i64");
+      if (dtype < DType::f32 || in.dtype(0) != DType::i64)
+        return in.fail("draws f32 or f64, by i64");
       if (shape.count().size() > kMaxDraws) return in.fail("draws at most 2^33 values");
       return {{dtype, join(in.shape(0), shape)}};
     },
@@ -71,7 +72,8 @@ constexpr Op kRandomNormal = {
       if (!(c.get<double>("stddev") >= 0)) return c.fail("stddev must not be negative");
       const Nodes unit = split(random_unit(c, drawn_as(dtype), join({2}, shape)), 2, 0);
       const Node normal = sqrt(log(1 - unit[0]) * -2) * cos(unit[1] * (2 * std::numbers::pi));
-      return {cast(reshape(normal * c.get<double>("stddev") + c.get<double>("mean"), shape), dtype)};
+      return {
+          cast(reshape(normal * c.get<double>("stddev") + c.get<double>("mean"), shape), dtype)};
     },
 };
 
@@ -91,7 +93,8 @@ constexpr Op kRandomIntegers = {
 
 constexpr Op kRandomBernoulli = {
     .name = "random_bernoulli",
-    .doc = "random_bernoulli(p): 1 with probability p and otherwise 0, in the shape and dtype of p.",
+    .doc =
+        "random_bernoulli(p): 1 with probability p and otherwise 0, in the shape and dtype of p.",
     .operands = 2,
     .attributes = {kSeed, kStream},
     .expand = [](const Call& c) -> Nodes {
@@ -107,14 +110,16 @@ constexpr Op kRandomCategorical = {
     .operands = 2,
     .attributes = {kSeed, kStream},
     .expand = [](const Call& c) -> Nodes {
-      const Node logits = check(c.x[0], equal(c.x[0], c.x[0]), "random_categorical: a logit is NaN");
+      const Node logits =
+          check(c.x[0], equal(c.x[0], c.x[0]), "random_categorical: a logit is NaN");
       const Node unit = random_unit(c, drawn_as(logits.dtype()), logits.shape());
       return {argmax(logits - log(-log(maximum(unit, 1e-30))))};  // Gumbel noise.
     },
 };
 
 Node draw(const Op& op, const Graph& graph, const Attributes& attributes, Source source) {
-  return make_nodes(graph, op, {run_count_node(graph)}, with_new_stream(graph, attributes), {}, source)[0];
+  return make_nodes(graph, op, {run_count_node(graph)}, with_new_stream(graph, attributes), {},
+                    source)[0];
 }
 
 Node draw(const Op& op, const Operand& x) {
@@ -135,30 +140,34 @@ Attributes with_new_stream(const Graph& graph, const Attributes& rest) {
 }
 
 Node random_unit(const Call& c, DType dtype, Shape shape) {
-  return make_node(kRandomUnit, {c.x.back()}, {c.get("seed"), c.get("stream"), dtype, std::move(shape)});
+  return make_node(kRandomUnit, {c.x.back()},
+                   {c.get("seed"), c.get("stream"), dtype, std::move(shape)});
 }
 
 bool has_new_draws(const Nodes& roots, int64_t first_id) {
   if (!first_error(roots).ok()) return false;
   const std::vector<NodePtr> nodes = topological_order(to_values(roots), first_id);
-  return std::any_of(nodes.begin(), nodes.end(), [](const NodePtr& n) { return n->op == &kRunCount; });
+  return std::any_of(nodes.begin(), nodes.end(),
+                     [](const NodePtr& n) { return n->op == &kRunCount; });
 }
 
 Nodes draw_per_index(const Graph& graph, const Nodes& roots, int64_t first_id, const Node& index) {
   // 2^64 over the golden ratio: no small multiple of it is near 0, so small pairs never collide.
   constexpr auto kSpread = static_cast<int64_t>(0x9E3779B97F4A7C15);
   const Node run = run_count_node(graph) * kSpread + index;
-  return rewrite(
-      graph, to_values(roots),
-      [&](const NodePtr& node, const Nodes&) { return node->op == &kRunCount ? Nodes{run} : Nodes{}; },
-      {.first_id = first_id});
+  return rewrite(graph, to_values(roots),
+                 [&](const NodePtr& node, const Nodes&) {
+                   return node->op == &kRunCount ? Nodes{run} : Nodes{};
+                 },
+                 {.first_id = first_id});
 }
 
 Node random_uniform(const Graph& graph, Shape shape, double low, double high, Source source) {
   return draw(kRandomUniform, graph, {graph.default_dtype(), std::move(shape), low, high}, source);
 }
 Node random_normal(const Graph& graph, Shape shape, double mean, double stddev, Source source) {
-  return draw(kRandomNormal, graph, {graph.default_dtype(), std::move(shape), mean, stddev}, source);
+  return draw(kRandomNormal, graph, {graph.default_dtype(), std::move(shape), mean, stddev},
+              source);
 }
 Node random_integers(const Graph& graph, Shape shape, int64_t low, int64_t high, Source source) {
   return draw(kRandomIntegers, graph, {std::move(shape), low, high}, source);

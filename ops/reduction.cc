@@ -54,7 +54,8 @@ constexpr Op kReduceSum = {
 Node product_of_others(const Node& x, int axis) {
   const auto before = [axis](const Node& values) {
     const Shape& shape = values.shape();
-    const Node shifted = concat({broadcast_to(number_like(values, 1), shape.with(axis, 1)), values}, axis);
+    const Node shifted =
+        concat({broadcast_to(number_like(values, 1), shape.with(axis, 1)), values}, axis);
     return cumprod(slice(shifted, axis, 0, shape[axis]), axis);
   };
   return before(x) * flip(before(flip(x, axis)), axis);
@@ -110,7 +111,8 @@ constexpr Op kReduceMean = {
     .shape = reduced_floats,
     .expand = [](const Call& c) -> Nodes {
       const Ints& axes = c.get<Ints>("axes");
-      return {as_result(c, reduce_sum(c.x[0], axes, kKeepDims) / reduced_count(c.x[0].shape(), axes))};
+      return {
+          as_result(c, reduce_sum(c.x[0], axes, kKeepDims) / reduced_count(c.x[0].shape(), axes))};
     },
 };
 
@@ -149,20 +151,24 @@ Nodes first_index_of(const Call& c, const Node& best) {
 
 constexpr Op kArgmax = {
     .name = "argmax",
-    .doc = "argmax(x, axis = -1, {.keep_dims}): The index of the first largest, or of the first NaN.",
+    .doc =
+        "argmax(x, axis = -1, {.keep_dims}): The index of the first largest, or of the first NaN.",
     .attributes = {kAxes, kKeep},
-    .expand = [](const Call& c) {
-      return first_index_of(c, reduce_max(c.x[0], c.get<Ints>("axes"), kKeepDims));
-    },
+    .expand =
+        [](const Call& c) {
+          return first_index_of(c, reduce_max(c.x[0], c.get<Ints>("axes"), kKeepDims));
+        },
 };
 
 constexpr Op kArgmin = {
     .name = "argmin",
-    .doc = "argmin(x, axis = -1, {.keep_dims}): The index of the first smallest, or of the first NaN.",
+    .doc =
+        "argmin(x, axis = -1, {.keep_dims}): The index of the first smallest, or of the first NaN.",
     .attributes = {kAxes, kKeep},
-    .expand = [](const Call& c) {
-      return first_index_of(c, reduce_min(c.x[0], c.get<Ints>("axes"), kKeepDims));
-    },
+    .expand =
+        [](const Call& c) {
+          return first_index_of(c, reduce_min(c.x[0], c.get<Ints>("axes"), kKeepDims));
+        },
 };
 
 }  // namespace

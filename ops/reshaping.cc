@@ -5,8 +5,9 @@ namespace {
 
 constexpr Op kReshape = {
     .name = "reshape",
-    .doc = "reshape(x, shape): The same elements in row-major order; one size may be -1. Also "
-           "flatten(x, first_axis), squeeze(x, axes) and unsqueeze(x, axes).",
+    .doc =
+        "reshape(x, shape): The same elements in row-major order; one size may be -1. Also "
+        "flatten(x, first_axis), squeeze(x, axes) and unsqueeze(x, axes).",
     .attributes = {kShape},
     .shape = [](Inference& in) -> Types {
       const Shape& shape = in.node.get<Shape>("shape");
@@ -14,20 +15,23 @@ constexpr Op kReshape = {
       return {{in.dtype(0), shape}};
     },
     .moves_data = true,
-    .view = [](const NodeData& node, const Layout& operand) { return operand.reshaped(node.shape().sizes()); },
+    .view = [](const NodeData& node,
+               const Layout& operand) { return operand.reshaped(node.shape().sizes()); },
     .reverse = [](const Call& c) -> Nodes { return {reshape(c.g[0], c.x[0].shape())}; },
     .batch = [](const Call& c) { return reshape(c.x[0], join({c.batch}, c.node.shape())); },
 };
 
 constexpr Op kTranspose = {
     .name = "transpose",
-    .doc = "transpose(x, order): Axis i of the result is axis order[i] of x. Also "
-           "swap_axes(x, a, b) and move_axis(x, from, to).",
+    .doc =
+        "transpose(x, order): Axis i of the result is axis order[i] of x. Also "
+        "swap_axes(x, a, b) and move_axis(x, from, to).",
     .attributes = {{{"order", Kind::integers}}},
     .shape = [](Inference& in) -> Types {
       const Ints& order = in.node.get<Ints>("order");
       const int rank = in.shape(0).rank();
-      if (std::ssize(order) != rank) return in.fail("the order needs ", rank, " axes, not ", order.size());
+      if (std::ssize(order) != rank)
+        return in.fail("the order needs ", rank, " axes, not ", order.size());
       if (!in.has_axes(order, rank)) return {};
       std::vector<Dim> dims;
       for (const int64_t axis : order) dims.push_back(in.shape(0).dims()[axis]);
@@ -102,8 +106,10 @@ Node flatten(const Operand& x, int first_axis) {
 
 Node squeeze(const Operand& x, const Axes& axes) {
   Ints dropped = axes.resolve(x.rank());
-  if (auto fault = axes_fault(dropped, x.rank()); !fault.empty()) return refuse("squeeze", {x}, fault);
-  if (axes.is_all()) std::erase_if(dropped, [&](int64_t axis) { return x.shape().dims()[axis] != 1; });
+  if (auto fault = axes_fault(dropped, x.rank()); !fault.empty())
+    return refuse("squeeze", {x}, fault);
+  if (axes.is_all())
+    std::erase_if(dropped, [&](int64_t axis) { return x.shape().dims()[axis] != 1; });
   for (const int64_t axis : dropped) {
     const Dim& size = x.shape().dims()[axis];
     if (size.is_known() && size != 1) {
@@ -140,7 +146,8 @@ Node transpose(const Operand& x) {
 
 Node swap_axes(const Operand& x, int a, int b) {
   const int64_t first = wrap_axis(a, x.rank()), second = wrap_axis(b, x.rank());
-  const std::string fault = axes_fault(first == second ? Ints{first} : Ints{first, second}, x.rank());
+  const std::string fault =
+      axes_fault(first == second ? Ints{first} : Ints{first, second}, x.rank());
   if (!fault.empty()) return refuse("swap_axes", {x}, fault);
   Ints order = count_up(0, x.rank());
   std::swap(order[first], order[second]);
@@ -149,7 +156,8 @@ Node swap_axes(const Operand& x, int a, int b) {
 
 Node move_axis(const Operand& x, int from, int to) {
   const int64_t source = wrap_axis(from, x.rank()), target = wrap_axis(to, x.rank());
-  const std::string fault = axes_fault(source == target ? Ints{source} : Ints{source, target}, x.rank());
+  const std::string fault =
+      axes_fault(source == target ? Ints{source} : Ints{source, target}, x.rank());
   if (!fault.empty()) return refuse("move_axis", {x}, fault);
   Ints order = count_up(0, x.rank());
   order.erase(order.begin() + source);

@@ -33,7 +33,8 @@ Types float_elementwise(Inference& in) {
 }
 
 Types bool_elementwise(Inference& in) {
-  if (in.dtype(0) != DType::boolean) return in.fail("needs bool, not ", in.dtype(0), "; cast first");
+  if (in.dtype(0) != DType::boolean)
+    return in.fail("needs bool, not ", in.dtype(0), "; cast first");
   return any_elementwise(in);
 }
 
@@ -94,7 +95,9 @@ Node batched_operand(const Call& c, int operand) {
   return c.batched[operand] ? x : broadcast_to(x, join({c.batch}, x.shape()));
 }
 
-Node batched_to_rank(const Node& x, int rank) { return unsqueeze(x, count_up(1, rank + 2 - x.rank())); }
+Node batched_to_rank(const Node& x, int rank) {
+  return unsqueeze(x, count_up(1, rank + 2 - x.rank()));
+}
 
 namespace {
 

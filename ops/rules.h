@@ -51,7 +51,8 @@ absl::Status float_kernel(const NodeData&, In x, Out y) {
 
 template <auto f>
 absl::Status number_kernel(const NodeData&, In x, Out y) {
-  return is_float(x[0].dtype()) ? map_elements<f, double>(x, y[0]) : map_elements<f, int64_t>(x, y[0]);
+  return is_float(x[0].dtype()) ? map_elements<f, double>(x, y[0])
+                                : map_elements<f, int64_t>(x, y[0]);
 }
 
 // The record of an elementwise function of floats: a primitive, or a composite.
@@ -84,7 +85,7 @@ absl::Status visit_widened(const Tensor& tensor, F&& f) {
 }
 
 inline constexpr AttributeSpec kAxis = {"axis", Kind::integer}, kShape = {"shape", Kind::shape},
- kStrides = {"strides", Kind::integers};
+                               kStrides = {"strides", Kind::integers};
 
 // For expansions.
 int64_t wrap_axis(int64_t axis, int rank);  // One out of range is left for the op to refuse.
@@ -96,7 +97,8 @@ std::optional<double> scalar_constant(const Value& value);
 inline constexpr ReduceOptions kKeepDims = {.keep_dims = true};
 
 // For reductions, whose first attributes are these.
-inline constexpr AttributeSpec kAxes = {"axes", Kind::integers}, kKeep = {"keep_dims", Kind::integer};
+inline constexpr AttributeSpec kAxes = {"axes", Kind::integers},
+                               kKeep = {"keep_dims", Kind::integer};
 Node reduce(const Op& op, const Operand& x, const Axes& axes, bool keep_dims, Attributes rest = {});
 Operand accumulated(const Operand& x);  // Integers as i64.
 Types reduced_type(Inference& in);

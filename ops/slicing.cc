@@ -44,8 +44,9 @@ Node batch_slice(const Call& c) {
 
 constexpr Op kSlice = {
     .name = "slice",
-    .doc = "slice(x, axis, begin, end, stride = 1): x[begin:end:stride] along that axis. Also "
-           "select(x, axis, index) and flip(x, axes).",
+    .doc =
+        "slice(x, axis, begin, end, stride = 1): x[begin:end:stride] along that axis. Also "
+        "select(x, axis, index) and flip(x, axes).",
     .attributes = {kBegins, kStrides, kShape},
     .shape = [](Inference& in) -> Types {
       fits(in, in.node.get<Shape>("shape"), in.shape(0));
@@ -70,9 +71,10 @@ constexpr Op kUnslice = {
       return {{in.dtype(0), in.node.get<Shape>("shape")}};
     },
     .moves_data = true,
-    .placements = [](const NodeData& node, const Layout& result) {
-      return std::vector{part_within(node, node.operands[0].shape(), result)};
-    },
+    .placements =
+        [](const NodeData& node, const Layout& result) {
+          return std::vector{part_within(node, node.operands[0].shape(), result)};
+        },
     .reverse = [](const Call& c) -> Nodes {
       return {slice_all(c.g[0], c.get<Shape>("begins"), c.get<Ints>("strides"), c.x[0].shape())};
     },
@@ -83,7 +85,8 @@ constexpr Op kUnslice = {
 Node take_run(const Operand& x, int axis, const Dim& begin, const Dim& size, int64_t stride = 1) {
   Ints strides(x.rank(), 1);
   if (axis >= 0 && axis < x.rank()) strides[axis] = stride;
-  return slice_all(x, Shape(Ints(x.rank(), 0)).with(axis, begin), strides, x.shape().with(axis, size));
+  return slice_all(x, Shape(Ints(x.rank(), 0)).with(axis, begin), strides,
+                   x.shape().with(axis, size));
 }
 
 constexpr Op kConcat = {
@@ -128,12 +131,15 @@ constexpr Op kSplit = {
     .moves_data = true,
     .expand = [](const Call& c) -> Nodes {
       const Node& whole = c.x[0];
-      if (auto fault = axes_fault({c.get("axis")}, whole.rank()); !fault.empty()) return c.fail(fault);
+      if (auto fault = axes_fault({c.get("axis")}, whole.rank()); !fault.empty())
+        return c.fail(fault);
       const std::vector<Dim>& sizes = c.get<Shape>("sizes").dims();
       Dim total = 0;
       for (const Dim& size : sizes) total = total + size;
       const Node x = reshape(whole, whole.shape().with(c.axis(), total));
-      if (!x.ok()) return c.fail("parts ", c.get<Shape>("sizes"), " do not add up to ", whole.shape()[c.axis()]);
+      if (!x.ok())
+        return c.fail("parts ", c.get<Shape>("sizes"), " do not add up to ",
+                      whole.shape()[c.axis()]);
       Nodes parts;
       Dim begin = 0;
       for (const Dim& size : sizes) {
@@ -147,8 +153,9 @@ constexpr Op kSplit = {
 
 constexpr Op kUpdateSlice = {
     .name = "update_slice",
-    .doc = "update_slice(x, part, axis, start): x with part written from index start, a run-time "
-           "value. A part that does not fit fails the run.",
+    .doc =
+        "update_slice(x, part, axis, start): x with part written from index start, a run-time "
+        "value. A part that does not fit fails the run.",
     .operands = 3,
     .attributes = {kAxis},
     .moves_data = true,
@@ -189,7 +196,8 @@ constexpr Op kTile = {
 
 constexpr std::array<std::string_view, 4> kPadModes = {"constant", "reflect", "edge", "wrap"};
 
-Node pad_by_index(const Node& x, int axis, const Dim& before, const Dim& after, std::string_view mode) {
+Node pad_by_index(const Node& x, int axis, const Dim& before, const Dim& after,
+                  std::string_view mode) {
   const Dim size = x.shape()[axis];
   const Node index = arange(x.graph(), before + size + after) - before;
   if (mode == "edge" || size == 1) return gather(x, clip(index, 0, size - 1), axis);
@@ -200,8 +208,9 @@ Node pad_by_index(const Node& x, int axis, const Dim& before, const Dim& after, 
 
 constexpr Op kPad = {
     .name = "pad",
-    .doc = "pad(x, {{before, after}, ...}, {.value = 0, .mode}): x with its last axes widened. "
-           "The mode is constant, reflect, edge or wrap.",
+    .doc =
+        "pad(x, {{before, after}, ...}, {.value = 0, .mode}): x with its last axes widened. "
+        "The mode is constant, reflect, edge or wrap.",
     .operands = 2,
     .attributes = {{{"before", Kind::shape}, {"after", Kind::shape}, {"mode", Kind::text}}},
     .moves_data = true,
@@ -209,7 +218,8 @@ constexpr Op kPad = {
       const Shape &before = c.get<Shape>("before"), &after = c.get<Shape>("after");
       const std::string& mode = c.get<std::string>("mode");
       Node x = c.x[0];
-      if (before.rank() > x.rank() || after.rank() != before.rank()) return c.fail("has more widths than axes");
+      if (before.rank() > x.rank() || after.rank() != before.rank())
+        return c.fail("has more widths than axes");
       if (std::find(kPadModes.begin(), kPadModes.end(), mode) == kPadModes.end()) {
         return c.fail("has no mode '", mode, "'");
       }
@@ -227,8 +237,10 @@ constexpr Op kPad = {
       if (scalar_constant(c.x[1].value()) == 0.0) return {within_zeros};
       // The mask need not repeat along the axes that are not padded.
       const int first = x.rank() - before.rank();
-      const Node inside = broadcast_to(Operand(true).as(c.graph, DType::boolean), x.shape().part(first, x.rank()));
-      const Node is_inside = unslice(inside, before, Ints(before.rank(), 1), padded.part(first, x.rank()));
+      const Node inside =
+          broadcast_to(Operand(true).as(c.graph, DType::boolean), x.shape().part(first, x.rank()));
+      const Node is_inside =
+          unslice(inside, before, Ints(before.rank(), 1), padded.part(first, x.rank()));
       return {where(is_inside, within_zeros, c.x[1])};
     },
 };
@@ -282,7 +294,8 @@ Node slice_all(const Operand& x, const Shape& begins, const Ints& strides, const
 }
 
 Node unslice(const Node& x, const Shape& begins, const Ints& strides, const Shape& shape) {
-  return is_whole(x, begins, strides, shape) ? x : make_node(kUnslice, {x}, {begins, strides, shape});
+  return is_whole(x, begins, strides, shape) ? x
+                                             : make_node(kUnslice, {x}, {begins, strides, shape});
 }
 
 Node slice(const Operand& x, int axis, Dim begin, Dim end, int64_t stride) {
@@ -300,7 +313,8 @@ Node slice(const Operand& x, int axis, Dim begin, Dim end, int64_t stride) {
 
 Node select(const Operand& x, int axis, Dim index) {
   axis = static_cast<int>(wrap_axis(axis, x.rank()));
-  if (auto fault = axes_fault({axis}, x.rank()); !fault.empty()) return refuse("select", {x}, fault);
+  if (auto fault = axes_fault({axis}, x.rank()); !fault.empty())
+    return refuse("select", {x}, fault);
   if (index.is_known() && index.size() < 0) index = index + x.shape()[axis];
   return squeeze(take_run(x, axis, index, 1), axis);
 }
@@ -318,11 +332,13 @@ Node flip(const Operand& x, const Axes& axes) {
 }
 
 Node update_slice(const Operand& x, const Operand& part, int axis, const Operand& start) {
-  return make_node(kUpdateSlice, {x, part, start.as(x.graph(), DType::i64)}, {wrap_axis(axis, x.rank())});
+  return make_node(kUpdateSlice, {x, part, start.as(x.graph(), DType::i64)},
+                   {wrap_axis(axis, x.rank())});
 }
 
 Node concat(const Nodes& parts, int axis, Source source) {
-  return make_node(kConcat, to_operands(parts, source), {wrap_axis(axis, parts.empty() ? 0 : parts[0].rank())});
+  return make_node(kConcat, to_operands(parts, source),
+                   {wrap_axis(axis, parts.empty() ? 0 : parts[0].rank())});
 }
 
 Node stack(const Nodes& parts, int axis, Source source) {
@@ -332,24 +348,28 @@ Node stack(const Nodes& parts, int axis, Source source) {
 }
 
 Nodes split(const Operand& x, const Shape& sizes, int axis) {
-  return spread_error(make_nodes(kSplit, {x}, {wrap_axis(axis, x.rank()), sizes}), std::max(sizes.rank(), 1));
+  return spread_error(make_nodes(kSplit, {x}, {wrap_axis(axis, x.rank()), sizes}),
+                      std::max(sizes.rank(), 1));
 }
 
 Nodes split(const Operand& x, int parts, int axis) {
-  if (parts < 1 || parts > kMaxParts) return {refuse("split", {x}, str("cannot make ", parts, " parts"))};
+  if (parts < 1 || parts > kMaxParts)
+    return {refuse("split", {x}, str("cannot make ", parts, " parts"))};
   return split(x, std::vector<Dim>(parts, x.shape()[axis] / parts), axis);
 }
 
 Node tile(const Operand& x, const Shape& repeats) { return make_node(kTile, {x}, {repeats}); }
 
-Node pad(const Operand& x, const std::vector<std::pair<Dim, Dim>>& widths, const PadOptions& options) {
+Node pad(const Operand& x, const std::vector<std::pair<Dim, Dim>>& widths,
+         const PadOptions& options) {
   std::vector<Dim> before, after;
   for (const auto& [front, back] : widths) {
     before.push_back(front);
     after.push_back(back);
   }
-  return make_node(kPad, {x, options.value},
-                   {Shape(before), Shape(after), std::string(kPadModes[static_cast<int>(options.mode)])});
+  return make_node(
+      kPad, {x, options.value},
+      {Shape(before), Shape(after), std::string(kPadModes[static_cast<int>(options.mode)])});
 }
 
 Node tril(const Operand& x, int64_t diagonal) { return make_node(kTril, {x}, {diagonal}); }

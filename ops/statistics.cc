@@ -5,8 +5,12 @@ namespace {
 
 constexpr AttributeSpec kCorrection = {"correction", Kind::integer};
 
-Node sum_kept(const Call& c, const Node& x) { return reduce_sum(x, c.get<Ints>("axes"), kKeepDims); }
-Node mean_kept(const Call& c, const Node& x) { return reduce_mean(x, c.get<Ints>("axes"), kKeepDims); }
+Node sum_kept(const Call& c, const Node& x) {
+  return reduce_sum(x, c.get<Ints>("axes"), kKeepDims);
+}
+Node mean_kept(const Call& c, const Node& x) {
+  return reduce_mean(x, c.get<Ints>("axes"), kKeepDims);
+}
 Dim count_of(const Call& c) { return reduced_count(c.x[0].shape(), c.get<Ints>("axes")); }
 
 // The largest element, to take out of a sum, or `otherwise` where it is of no use for that.
@@ -18,8 +22,9 @@ Node finite_peak(const Call& c, const Node& x, double otherwise) {
 
 constexpr Op kMoments = {
     .name = "moments",
-    .doc = "moments(x, axes, {.keep_dims, .shift}): The mean, and the variance with the n divisor. "
-           "The shift, by default the mean, is taken off before squaring and gets no gradient.",
+    .doc =
+        "moments(x, axes, {.keep_dims, .shift}): The mean, and the variance with the n divisor. "
+        "The shift, by default the mean, is taken off before squaring and gets no gradient.",
     .operands = kAnyCount,  // x, and perhaps the shift.
     .attributes = {kAxes, kKeep},
     .expand = [](const Call& c) -> Nodes {
@@ -44,8 +49,9 @@ constexpr Op kMoments = {
 
 constexpr Op kVariance = {
     .name = "variance",
-    .doc = "variance(x, axes = all_axes, {.keep_dims, .correction = 0}): With the divisor "
-           "n - correction.",
+    .doc =
+        "variance(x, axes = all_axes, {.keep_dims, .correction = 0}): With the divisor "
+        "n - correction.",
     .attributes = {kAxes, kKeep, kCorrection},
     .shape = reduced_floats,
     .expand = [](const Call& c) -> Nodes {
@@ -56,12 +62,14 @@ constexpr Op kVariance = {
 
 constexpr Op kStddev = {
     .name = "stddev",
-    .doc = "stddev(x, axes = all_axes, {.keep_dims, .correction = 0}): The root of the variance. "
-           "Its gradient is 0 where it is 0.",
+    .doc =
+        "stddev(x, axes = all_axes, {.keep_dims, .correction = 0}): The root of the variance. "
+        "Its gradient is 0 where it is 0.",
     .attributes = {kAxes, kKeep, kCorrection},
     .shape = reduced_floats,
     .expand = [](const Call& c) -> Nodes {
-      const Node spread = make_node(kVariance, {c.x[0]}, c.node.attributes), is_zero = equal(spread, 0);
+      const Node spread = make_node(kVariance, {c.x[0]}, c.node.attributes),
+                 is_zero = equal(spread, 0);
       return {where(is_zero, 0, sqrt(where(is_zero, 1, spread)))};
     },
 };
@@ -76,8 +84,9 @@ constexpr Op kNorm1 = {
 
 constexpr Op kNorm2 = {
     .name = "norm2",
-    .doc = "norm2(x, axes = all_axes, {.keep_dims}): The Euclidean norm, without overflow or "
-           "underflow. Its gradient is 0 where it is 0.",
+    .doc =
+        "norm2(x, axes = all_axes, {.keep_dims}): The Euclidean norm, without overflow or "
+        "underflow. Its gradient is 0 where it is 0.",
     .attributes = {kAxes, kKeep},
     .shape = reduced_floats,
     .expand = [](const Call& c) -> Nodes {

@@ -47,12 +47,16 @@ constexpr Op kWindows = {
     .name = "windows",
     .doc = "(internal): Sliding windows along some axes, as new last axes.",
     .attributes = {kAxes, kSizes, kStrides, kDilations},
-    .shape = [](Inference& in) -> Types { return {{in.dtype(0), windowed_shape(in, in.shape(0))}}; },
+    .shape = [](Inference& in) -> Types {
+      return {{in.dtype(0), windowed_shape(in, in.shape(0))}};
+    },
     .moves_data = true,
     .view = [](const NodeData& node, const Layout& operand) -> std::optional<Layout> {
       return windowed_layout(node, node.shape(), operand);
     },
-    .reverse = [](const Call& c) -> Nodes { return {fold_windows(c.g[0], spec_of(c.node), c.x[0].shape())}; },
+    .reverse = [](const Call& c) -> Nodes {
+      return {fold_windows(c.g[0], spec_of(c.node), c.x[0].shape())};
+    },
     .batch = batch_along_axes,
 };
 

@@ -26,7 +26,9 @@ class Scan : public Executable {
     }
   }
 
-  int64_t workspace_bytes() const override { return workspace_bytes_ + std::ssize(bytes_) * int64_t{sizeof(std::byte*)}; }
+  int64_t workspace_bytes() const override {
+    return workspace_bytes_ + std::ssize(bytes_) * int64_t{sizeof(std::byte*)};
+  }
 
   absl::Status launch(std::byte* const* buffers, std::byte* workspace) const override {
     auto** const table = reinterpret_cast<std::byte**>(workspace + workspace_bytes_);
@@ -39,7 +41,8 @@ class Scan : public Executable {
       const bool into_result = (length_ - done) % 2 == 1;
       for (int64_t i = 0; i < parts_.carries; ++i) {
         if (done > 0) table[i] = table[parameters_ + i];
-        table[parameters_ + i] = into_result ? buffers[parameters_ + i] : workspace + spare_carries_[i];
+        table[parameters_ + i] =
+            into_result ? buffers[parameters_ + i] : workspace + spare_carries_[i];
       }
       const int64_t step = parts_.reverse ? length_ - 1 - done : done;
       const auto seek = [&](int64_t begin, int64_t end) {
@@ -63,7 +66,8 @@ class Scan : public Executable {
 
 class Cond : public Executable {
  public:
-  explicit Cond(std::vector<std::unique_ptr<Executable>> branches) : branches_(std::move(branches)) {}
+  explicit Cond(std::vector<std::unique_ptr<Executable>> branches)
+      : branches_(std::move(branches)) {}
 
   int64_t workspace_bytes() const override {
     return std::max(branches_[0]->workspace_bytes(), branches_[1]->workspace_bytes());
@@ -86,7 +90,8 @@ class UserKernel : public Executable {
 
   absl::Status launch(std::byte* const* buffers, std::byte* /*workspace*/) const override {
     std::vector<Tensor> xs, results;
-    for (const Value& x : node_->operands) xs.push_back(Tensor::over(x.shape(), x.dtype(), *buffers++, {}, true));
+    for (const Value& x : node_->operands)
+      xs.push_back(Tensor::over(x.shape(), x.dtype(), *buffers++, {}, true));
     for (size_t i = 0; i < node_->results.size(); ++i) {
       const Type& type = node_->results[i];
       std::fill_n(buffers[i], type.byte_size(), std::byte{0});
@@ -104,7 +109,10 @@ class UserKernel : public Executable {
         results[i].clone().copy_to(buffers[i], found.dtype);
       }
     }
-    return status.ok() ? status : in_context(str(describe(*node_), " '", node_->get<std::string>("kernel"), "'"), status);
+    return status.ok()
+               ? status
+               : in_context(str(describe(*node_), " '", node_->get<std::string>("kernel"), "'"),
+                            status);
   }
 
  private:
@@ -115,15 +123,19 @@ class UserKernel : public Executable {
 
 }  // namespace
 
-bool is_control(const NodeData& node) { return node.is("scan") || node.is("cond") || node.is("call"); }
+bool is_control(const NodeData& node) {
+  return node.is("scan") || node.is("cond") || node.is("call");
+}
 
 Compiled compile_control(const Scheduler& scheduler, const Part& whole, const NodePtr& node) {
-  KernelRecord* const record = whole.log != nullptr ? whole.log->add("host", "control", {node}) : nullptr;
+  KernelRecord* const record =
+      whole.log != nullptr ? whole.log->add("host", "control", {node}) : nullptr;
   if (node->is("call")) {
     const std::string& name = node->get<std::string>("kernel");
     const auto kernel = scheduler.kernels.find(name);
     if (kernel == scheduler.kernels.end() || !kernel->second) {
-      return absl::NotFoundError(str(describe(*node), ": SessionOptions::kernels has no kernel '", name, "'"));
+      return absl::NotFoundError(
+          str(describe(*node), ": SessionOptions::kernels has no kernel '", name, "'"));
     }
     return std::make_unique<UserKernel>(node, kernel->second, record);
   }

@@ -11,7 +11,7 @@
 
 namespace lazygrad {
 
-// A piece of a plan: primitives on known sizes.
+// A piece of a plan: primitives on known sizes. Its parameters may be leaves of any kind.
 struct Part {
   Graph graph;
   Region function;

@@ -11,7 +11,8 @@ absl::Status unknown_feed(const Graph& graph, const std::string& name) {
   for (const auto& [other, value] : graph.state().contents().named) {
     if (value.node->op == &kInput) known += (known.empty() ? "" : ", ") + other;
   }
-  return absl::NotFoundError(str("feed '", name, "' is not an input; the graph has: ", known.empty() ? "none" : known));
+  return absl::NotFoundError(
+      str("feed '", name, "' is not an input; the graph has: ", known.empty() ? "none" : known));
 }
 
 }  // namespace
@@ -25,7 +26,8 @@ absl::StatusOr<Sizes> sizes_from_feeds(const Graph& graph, const Tensors& feeds)
     if (!input.ok() || input.value().node->op != &kInput) return unknown_feed(graph, name);
     for (int axis = 0; axis < input.rank() && input.rank() == tensor.shape().rank(); ++axis) {
       const std::string size = input.shape()[axis].name();
-      if (!size.empty() && sizes.try_emplace(size, tensor.shape()[axis].size()).second) given_by[size] = name;
+      if (!size.empty() && sizes.try_emplace(size, tensor.shape()[axis].size()).second)
+        given_by[size] = name;
     }
   }
   for (const auto& [name, tensor] : feeds) {
@@ -39,8 +41,8 @@ absl::StatusOr<Sizes> sizes_from_feeds(const Graph& graph, const Tensors& feeds)
         hint += str("; '", giver->second, "' makes ", dim, " = ", sizes[giver->first]);
       }
     }
-    return invalid("feed '", name, "' is ", Type{tensor.dtype(), tensor.shape()}, ", but the input is ",
-                   type_of(input.value()), hint);
+    return invalid("feed '", name, "' is ", Type{tensor.dtype(), tensor.shape()},
+                   ", but the input is ", type_of(input.value()), hint);
   }
   return sizes;
 }
@@ -53,7 +55,8 @@ absl::StatusOr<Sizes> complete_sizes(const Graph& graph, const Sizes& given, int
     }
   }
   for (const auto& [name, size] : given) {
-    if (!sizes.contains(name)) return absl::NotFoundError(str("no input has a size named '", name, "'"));
+    if (!sizes.contains(name))
+      return absl::NotFoundError(str("no input has a size named '", name, "'"));
     sizes[name] = size;
   }
   return sizes;

@@ -20,7 +20,8 @@ Node summary(const Graph& graph, const Nodes& ys) {
   int phase = 0;
   for (const Node& y : ys) {
     if (y.ok() && !is_float(y.dtype())) continue;
-    const Node weights = sin(cast(arange(graph, y.shape().count()), DType::f64) * 2.4 + ++phase) + 0.25;
+    const Node weights =
+        sin(cast(arange(graph, y.shape().count()), DType::f64) * 2.4 + ++phase) + 0.25;
     total += reduce_sum(cast(flatten(y), DType::f64) * weights);
   }
   return total;
@@ -33,7 +34,8 @@ absl::Status check_order(const Node& total, const NamedNodes& slopes, const Tens
   const Rule first_run = [&](const NodePtr& node, const Nodes&) {
     return node->op == &kRunCount ? Nodes{Operand(0).as(graph, DType::i64)} : Nodes();
   };
-  graph.add_entry("value", {.outputs = {{"total", rewrite(graph, {total.value()}, first_run)[0]}}, .mode = Mode::training});
+  graph.add_entry("value", {.outputs = {{"total", rewrite(graph, {total.value()}, first_run)[0]}},
+                            .mode = Mode::training});
   graph.add_entry("slopes", {.outputs = slopes, .mode = Mode::training});
   LG_ASSIGN_OR_RETURN(Session session, Session::create(graph, options.session));
   LG_ASSIGN_OR_RETURN(const Tensors found, session.run("slopes", feeds));
@@ -53,7 +55,8 @@ absl::Status check_order(const Node& total, const NamedNodes& slopes, const Tens
       }
       x[i] = centre;
       const double computed = slope.data<double>()[i];
-      if (!(std::abs(computed - difference) <= options.tolerance * largest) || !std::isfinite(computed)) {
+      if (!(std::abs(computed - difference) <= options.tolerance * largest) ||
+          !std::isfinite(computed)) {
         return invalid("by ", name, " at ", position_of(i, point.shape()), " is ", computed,
                        ", but finite differences give ", difference);
       }
@@ -64,7 +67,8 @@ absl::Status check_order(const Node& total, const NamedNodes& slopes, const Tens
 
 }  // namespace
 
-absl::Status check_gradients(const std::function<Nodes(Nodes)>& f, const std::vector<Tensor>& points,
+absl::Status check_gradients(const std::function<Nodes(Nodes)>& f,
+                             const std::vector<Tensor>& points,
                              const GradientCheckOptions& options) {
   const Graph graph({.default_dtype = DType::f64});
   Tensors feeds;
@@ -84,7 +88,8 @@ absl::Status check_gradients(const std::function<Nodes(Nodes)>& f, const std::ve
     ys = vjp({total}, xs, {ones_like(total)});
     NamedNodes slopes;
     for (size_t i = 0; i < xs.size(); ++i) slopes.emplace_back(xs[i].name(), ys[i]);
-    LG_RETURN_IF_ERROR(in_context(str("derivative of order ", order), check_order(total, slopes, feeds, options)));
+    LG_RETURN_IF_ERROR(
+        in_context(str("derivative of order ", order), check_order(total, slopes, feeds, options)));
   }
   return absl::OkStatus();
 }

@@ -16,7 +16,8 @@ struct GradientCheckOptions {
 
 // Checks the derivatives of f's float results at `points`, by the f64 ones among them. The error
 // names the first element that is off.
-absl::Status check_gradients(const std::function<Nodes(Nodes)>& f, const std::vector<Tensor>& points,
+absl::Status check_gradients(const std::function<Nodes(Nodes)>& f,
+                             const std::vector<Tensor>& points,
                              const GradientCheckOptions& options = {});
 
 }  // namespace lazygrad

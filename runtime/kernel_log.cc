@@ -23,21 +23,25 @@ std::string list_distinct(const std::vector<std::string>& items) {
 }
 
 std::string line_of(const KernelRecord& record) {
-  return absl::StrFormat("%-9s %*s%-9s %s -> %s%s%s\n", record.device, 2 * record.depth, "", record.kernel,
-                         record.ops, record.types, record.sources.empty() ? "" : "  # ", record.sources);
+  return absl::StrFormat("%-9s %*s%-9s %s -> %s%s%s\n", record.device, 2 * record.depth, "",
+                         record.kernel, record.ops, record.types,
+                         record.sources.empty() ? "" : "  # ", record.sources);
 }
 
 }  // namespace
 
-KernelRecord* KernelLog::add(std::string device, std::string kernel, const std::vector<NodePtr>& nodes) {
+KernelRecord* KernelLog::add(std::string device, std::string kernel,
+                             const std::vector<NodePtr>& nodes) {
   std::vector<std::string> ops, types, sources;
   for (const NodePtr& node : nodes) {
     for (const Type& type : node->results) types.push_back(str(type));
     const bool is_group = node->is("fused");
-    for (const NodePtr& part : is_group ? topological_order(node->regions[0].results) : std::vector{node}) {
+    for (const NodePtr& part :
+         is_group ? topological_order(node->regions[0].results) : std::vector{node}) {
       if (is_group && part->operands.empty()) continue;
       ops.emplace_back(part->op->name);
-      sources.push_back(str(part->source, part->is_backward && part->source.file != nullptr ? "'" : ""));
+      sources.push_back(
+          str(part->source, part->is_backward && part->source.file != nullptr ? "'" : ""));
     }
   }
   const std::scoped_lock lock(mutex_);
@@ -65,12 +69,15 @@ std::string KernelLog::profile() const {
   for (const KernelRecord& record : records_) {
     if (record.calls > 0) total += ran.emplace_back(record.nanoseconds, &record).first;
   }
-  std::stable_sort(ran.begin(), ran.end(), [](const auto& a, const auto& b) { return a.first > b.first; });
-  std::string text = " share   us/call     calls  device    kernel    ops -> results  # lines (' is backward)\n";
+  std::stable_sort(ran.begin(), ran.end(),
+                   [](const auto& a, const auto& b) { return a.first > b.first; });
+  std::string text =
+      " share   us/call     calls  device    kernel    ops -> results  # lines (' is backward)\n";
   for (const auto& [nanoseconds, record] : ran) {
     const auto time = static_cast<double>(nanoseconds);
     const int64_t calls = record->calls;
-    text += absl::StrFormat("%5.1f%% %9.2f %9d  %s", 100 * time / static_cast<double>(std::max<int64_t>(total, 1)),
+    text += absl::StrFormat("%5.1f%% %9.2f %9d  %s",
+                            100 * time / static_cast<double>(std::max<int64_t>(total, 1)),
                             time / 1e3 / static_cast<double>(calls), calls, line_of(*record));
   }
   return text;

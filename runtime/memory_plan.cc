@@ -64,16 +64,21 @@ class Gaps {
 
 MemoryPlan plan_memory(const std::vector<Lifetime>& buffers, bool reuse) {
   Ints births = count_up(0, std::ssize(buffers));
-  std::erase_if(births, [&](int64_t i) { return buffers[i].bytes == 0 || buffers[i].last < buffers[i].first; });
+  std::erase_if(births, [&](int64_t i) {
+    return buffers[i].bytes == 0 || buffers[i].last < buffers[i].first;
+  });
   Ints deaths = births;
-  std::stable_sort(births.begin(), births.end(), [&](int64_t a, int64_t b) { return buffers[a].first < buffers[b].first; });
-  std::stable_sort(deaths.begin(), deaths.end(), [&](int64_t a, int64_t b) { return buffers[a].last < buffers[b].last; });
+  std::stable_sort(births.begin(), births.end(),
+                   [&](int64_t a, int64_t b) { return buffers[a].first < buffers[b].first; });
+  std::stable_sort(deaths.begin(), deaths.end(),
+                   [&](int64_t a, int64_t b) { return buffers[a].last < buffers[b].last; });
   const auto size = [&](int64_t i) { return round_up(buffers[i].bytes, kAlignment); };
   Gaps gaps;
   MemoryPlan plan{.offsets = Ints(buffers.size())};
   auto death = deaths.begin();
   for (const int64_t i : births) {
-    for (; reuse && buffers[*death].last < buffers[i].first; ++death) gaps.give(plan.offsets[*death], size(*death));
+    for (; reuse && buffers[*death].last < buffers[i].first; ++death)
+      gaps.give(plan.offsets[*death], size(*death));
     plan.offsets[i] = gaps.take(size(i));
   }
   plan.bytes = gaps.end();

@@ -1,17 +1,19 @@
 #include "lazygrad/runtime/partition.h"
 
+#include "lazygrad/graph/evaluate.h"
 #include "lazygrad/graph/leaves.h"
 #include "lazygrad/runtime/scheduler.h"
 
 namespace lazygrad {
 namespace {
 
-absl::StatusOr<size_t> choose_device(const NodeData& node, const std::vector<const Device*>& devices) {
+absl::StatusOr<size_t> choose_device(const NodeData& node,
+                                     const std::vector<const Device*>& devices) {
   for (size_t i = 0; i < devices.size(); ++i) {
     if (!devices[i]->refusal(node)) return i;
   }
-  return absl::UnimplementedError(str(describe(node), ": device '", devices[0]->name(), "' cannot run it: ",
-                                      devices[0]->refusal(node).value_or("")));
+  return absl::UnimplementedError(str(describe(node), ": device '", devices[0]->name(),
+                                      "' cannot run it: ", devices[0]->refusal(node).value_or("")));
 }
 
 }  // namespace
@@ -29,7 +31,7 @@ absl::StatusOr<Partition> partition(const std::vector<NodePtr>& order, const Val
   for (auto it = order.rbegin(); it != order.rend(); ++it) {
     const NodeData& node = **it;
     size_t stage = latest[&node];
-    if (node.op == &kParameter || node.op == &kConstant) continue;
+    if (is_given(node) || node.op == &kConstant) continue;
     if (is_control(node)) {
       stage = made.stages.size();
       made.stages.push_back({.control = *it});

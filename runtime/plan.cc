@@ -37,10 +37,12 @@ absl::Status add_implied_updates(const Graph& graph, StoredEntry& entry) {
     if (is_new) {
       entry.updates.emplace_back(variable, value);
     } else if (found->second < given) {
-      return invalid(describe(*value.node), ": variable '", variable.node->get<std::string>("name"), "' is updated twice");
+      return invalid(describe(*value.node), ": variable '", variable.node->get<std::string>("name"),
+                     "' is updated twice");
     } else {
       Value& so_far = entry.updates[found->second].second;
-      const Node next = rewrite(graph, {value}, nullptr, {.from = {variable}, .to = {{graph, so_far}}})[0];
+      const Node next =
+          rewrite(graph, {value}, nullptr, {.from = {variable}, .to = {{graph, so_far}}})[0];
       LG_RETURN_IF_ERROR(next.status());
       so_far = next.value();
     }
@@ -51,14 +53,18 @@ absl::Status add_implied_updates(const Graph& graph, StoredEntry& entry) {
 absl::StatusOr<Values> run_passes(const Graph& graph, Values roots, const Sizes& sizes, Mode mode,
                                   const Device& device, const SessionOptions& options) {
   using Pass = std::function<Nodes(const Graph&, const Values&)>;
-  std::vector<Pass> passes = {merge_scans, [&](const Graph& g, const Values& v) { return specialize(g, v, sizes, mode); }};
+  std::vector<Pass> passes = {
+      merge_scans, [&](const Graph& g, const Values& v) { return specialize(g, v, sizes, mode); }};
   if (options.check_finite) passes.emplace_back(check_finite);
   passes.emplace_back([&](const Graph& g, const Values& v) {
-    return expand_composites(g, v, [&](const NodeData& node) { return device.takes_whole(node) && !device.refusal(node); });
+    return expand_composites(g, v, [&](const NodeData& node) {
+      return device.takes_whole(node) && !device.refusal(node);
+    });
   });
-  if (options.optimize) {
-    // Each round uncovers work for the other passes.
-    passes.insert(passes.end(), {fold_constants, simplify, merge_duplicates, tighten_loops, fold_constants, simplify, merge_duplicates});
+  const std::vector<Pass> clean_up = {fold_constants, simplify, merge_duplicates};
+  if (options.optimize) passes = joined(std::move(passes), clean_up);
+  if (options.optimize && has_regions(roots)) {
+    passes = joined(joined<Pass>(std::move(passes), {tighten_loops}), clean_up);
   }
   for (const Pass& pass : passes) {
     const Nodes results = pass(graph, roots);
@@ -69,7 +75,8 @@ absl::StatusOr<Values> run_passes(const Graph& graph, Values roots, const Sizes&
 }
 
 // Fills in what the plan reads, and gives the function of those.
-absl::StatusOr<Part> close_over_leaves(const Graph& graph, const StoredEntry& entry, const Values& roots, Plan& plan) {
+absl::StatusOr<Part> function_of_leaves(const Graph& graph, const StoredEntry& entry,
+                                        const Values& roots, Plan& plan) {
   Values inputs, variables, run_counts;
   NodeMap<size_t> place;
   const auto add_variable = [&](const NodePtr& node) {
@@ -82,27 +89,28 @@ absl::StatusOr<Part> close_over_leaves(const Graph& graph, const StoredEntry& en
     if (node->op == &kRunCount) run_counts.push_back({node});
   }
   Part part{.graph = graph, .overwrites = std::vector<int>(entry.outputs.size(), -1)};
-  for (size_t i = 0; i < entry.outputs.size(); ++i) plan.outputs.emplace_back(entry.outputs[i].first, type_of(roots[i]));
+  for (size_t i = 0; i < entry.outputs.size(); ++i)
+    plan.outputs.emplace_back(entry.outputs[i].first, type_of(roots[i]));
   for (const auto& [variable, value] : entry.updates) {
     if (const Type found = type_of(roots[part.overwrites.size()]); found != type_of(variable)) {
-      return invalid("variable '", variable.node->get<std::string>("name"), "' is ", type_of(variable),
-                     ", but its update is ", found);
+      return invalid("variable '", variable.node->get<std::string>("name"), "' is ",
+                     type_of(variable), ", but its update is ", found);
     }
     plan.updated.push_back(add_variable(variable.node));
     part.overwrites.push_back(static_cast<int>(inputs.size() + plan.updated.back()));
   }
-  for (const Value& input : inputs) plan.inputs.emplace_back(input.node->get<std::string>("name"), type_of(input));
+  for (const Value& input : inputs)
+    plan.inputs.emplace_back(input.node->get<std::string>("name"), type_of(input));
   for (const Value& variable : variables) plan.variables.push_back(variable.node);
   plan.draws = !run_counts.empty();
 
-  Nodes parameters;
-  for (const Value& leaf : joined(inputs, variables)) parameters.push_back(parameter_node(graph, type_of(leaf)));
-  const Node run_count = parameter_node(graph, {DType::i64});
-  const Nodes results = rewrite(graph, roots, nullptr,
-                                {.from = joined(joined(inputs, variables), run_counts),
-                                 .to = joined(parameters, Nodes(run_counts.size(), run_count))});
-  LG_RETURN_IF_ERROR(first_error(results));
-  part.function = {to_values(joined(parameters, {run_count})), to_values(results)};
+  const Node run_count = plan.draws ? Node(graph, run_counts[0]) : run_count_node(graph);
+  const Nodes results =
+      run_counts.size() < 2
+          ? to_nodes(graph, roots)
+          : rewrite(graph, roots, nullptr,
+                    {.from = run_counts, .to = Nodes(run_counts.size(), run_count)});
+  part.function = {joined(joined(inputs, variables), {run_count.value()}), to_values(results)};
   return part;
 }
 
@@ -117,7 +125,8 @@ int64_t Plan::output_bytes() const {
 Planner::Planner(SessionOptions given)
     : options(std::move(given)),
       pool_(options.threads > 0 ? options.threads : available_cores()),
-      cpu_(make_cpu_device(pool_, {.fuse = options.optimize, .reuse_buffers = options.reuse_buffers})),
+      cpu_(make_cpu_device(pool_,
+                           {.fuse = options.optimize, .reuse_buffers = options.reuse_buffers})),
       reference_(make_reference_device()) {}
 
 absl::StatusOr<std::unique_ptr<Planner>> Planner::create(SessionOptions options) {
@@ -127,8 +136,10 @@ absl::StatusOr<std::unique_ptr<Planner>> Planner::create(SessionOptions options)
   std::unique_ptr<Planner> planner(new Planner(std::move(options)));
   const std::vector<const Device*> all = {planner->cpu_.get(), planner->reference_.get()};
   const std::string& name = planner->options.device;
-  const auto chosen = std::find_if(all.begin(), all.end(), [&](const Device* device) { return device->name() == name; });
-  if (chosen == all.end()) return absl::NotFoundError(str("no device is named '", name, "'; there are: cpu, reference"));
+  const auto chosen = std::find_if(all.begin(), all.end(),
+                                   [&](const Device* device) { return device->name() == name; });
+  if (chosen == all.end())
+    return absl::NotFoundError(str("no device is named '", name, "'; there are: cpu, reference"));
   planner->devices_.assign(chosen, planner->options.allow_fallback ? all.end() : chosen + 1);
   return planner;
 }
@@ -138,21 +149,27 @@ absl::StatusOr<Plan> Planner::plan(const Graph& graph, const StoredEntry& entry,
   return plan_on(devices_, options, graph, entry, sizes, log);
 }
 
-absl::StatusOr<Plan> Planner::plan_initial_values(const Graph& graph, const StoredEntry& entry) const {
-  return plan_on({cpu_.get(), reference_.get()}, {.kernels = options.kernels}, graph, entry, {}, nullptr);
+absl::StatusOr<Plan> Planner::plan_initial_values(const Graph& graph,
+                                                  const StoredEntry& entry) const {
+  return plan_on({cpu_.get(), reference_.get()}, {.kernels = options.kernels}, graph, entry, {},
+                 nullptr);
 }
 
-absl::StatusOr<Plan> Planner::plan_on(const std::vector<const Device*>& devices, const SessionOptions& how,
-                                      const Graph& graph, const StoredEntry& given, const Sizes& sizes,
+absl::StatusOr<Plan> Planner::plan_on(const std::vector<const Device*>& devices,
+                                      const SessionOptions& how, const Graph& graph,
+                                      const StoredEntry& given, const Sizes& sizes,
                                       KernelLog* log) const {
   StoredEntry entry = given;
   const Mode mode = mode_of(entry);
-  if (mode == Mode::training && !entry.only_reads) LG_RETURN_IF_ERROR(add_implied_updates(graph, entry));
-  LG_ASSIGN_OR_RETURN(const Values roots, run_passes(graph, entry.roots(), sizes, mode, *devices[0], how));
+  if (mode == Mode::training && !entry.only_reads)
+    LG_RETURN_IF_ERROR(add_implied_updates(graph, entry));
+  LG_ASSIGN_OR_RETURN(const Values roots,
+                      run_passes(graph, entry.roots(), sizes, mode, *devices[0], how));
   Plan plan;
-  LG_ASSIGN_OR_RETURN(Part whole, close_over_leaves(graph, entry, roots, plan));
+  LG_ASSIGN_OR_RETURN(Part whole, function_of_leaves(graph, entry, roots, plan));
   whole.log = log;
-  LG_ASSIGN_OR_RETURN(plan.executable, (Scheduler{devices, how.kernels, how.reuse_buffers}.compile(whole)));
+  LG_ASSIGN_OR_RETURN(plan.executable,
+                      (Scheduler{devices, how.kernels, how.reuse_buffers}.compile(whole)));
   return plan;
 }
 

@@ -29,14 +29,17 @@ class Schedule : public Executable {
     for (const Step& step : steps_) table_size_ = std::max(table_size_, std::ssize(step.buffers));
   }
 
-  int64_t workspace_bytes() const override { return arena_bytes_ + table_size_ * int64_t{sizeof(std::byte*)}; }
+  int64_t workspace_bytes() const override {
+    return arena_bytes_ + table_size_ * int64_t{sizeof(std::byte*)};
+  }
 
   absl::Status launch(std::byte* const* external, std::byte* workspace) const override {
     auto** const table = reinterpret_cast<std::byte**>(workspace + arena_bytes_);
     for (const Step& step : steps_) {
       for (size_t i = 0; i < step.buffers.size(); ++i) {
         const Buffer& buffer = buffers_[step.buffers[i]];
-        std::byte* const own = buffer.constant.status().ok() ? buffer.constant.bytes() : workspace + buffer.offset;
+        std::byte* const own =
+            buffer.constant.status().ok() ? buffer.constant.bytes() : workspace + buffer.offset;
         table[i] = buffer.external >= 0 ? external[buffer.external] : own;
       }
       LG_RETURN_IF_ERROR(step.executable->launch(table, table[step.buffers.size() - 1]));
@@ -53,11 +56,15 @@ class Schedule : public Executable {
 class ScheduleBuilder {
  public:
   ScheduleBuilder(const Scheduler& scheduler, const Part& whole, Partition partition)
-      : scheduler_(scheduler), whole_(whole), partition_(std::move(partition)), stages_(partition_.stages.size()) {}
+      : scheduler_(scheduler),
+        whole_(whole),
+        partition_(std::move(partition)),
+        stages_(partition_.stages.size()) {}
 
   Compiled build() {
     const auto& [parameters, results] = whole_.function;
-    for (size_t i = 0; i < parameters.size(); ++i) buffer_of_[parameters[i]] = add_buffer({.external = static_cast<int64_t>(i)});
+    for (size_t i = 0; i < parameters.size(); ++i)
+      buffer_of_[parameters[i]] = add_buffer({.external = static_cast<int64_t>(i)});
     // The last stage makes all the overwrites, so that nothing can fail after the first of them.
     const size_t last = stages_.size() - 1;
     for (size_t i = 0; i < results.size(); ++i) {
@@ -65,7 +72,8 @@ class ScheduleBuilder {
       const auto home = partition_.stage_of.find(results[i].node.get());
       const bool stays_home = home != partition_.stage_of.end() && whole_.overwritten_by(i) < 0 &&
                               buffer_of_.try_emplace(results[i], buffer).second;
-      stages_[stays_home ? home->second : last].results.push_back({results[i], buffer, whole_.overwritten_by(i)});
+      stages_[stays_home ? home->second : last].results.push_back(
+          {results[i], buffer, whole_.overwritten_by(i)});
     }
     for (size_t stage = stages_.size(); stage-- > 0;) find_inputs(stage);
 
@@ -102,7 +110,8 @@ class ScheduleBuilder {
   // The buffer that holds a value between stages, which its own stage must then fill.
   size_t buffer_for(const Value& value) {
     if (const auto found = buffer_of_.find(value); found != buffer_of_.end()) return found->second;
-    if (const Tensor* constant = constant_of(value)) return buffer_of_[value] = add_buffer({.constant = *constant});
+    if (const Tensor* constant = constant_of(value))
+      return buffer_of_[value] = add_buffer({.constant = *constant});
     const size_t buffer = buffer_of_[value] = add_buffer({}, type_of(value).byte_size());
     stages_[partition_.stage_of.at(value.node.get())].results.push_back({value, buffer});
     return buffer;
@@ -117,7 +126,8 @@ class ScheduleBuilder {
       Values pending;
       for (const Result& result : stages_[stage].results) {
         pending.push_back(result.value);
-        if (result.overwrites >= 0) pending.push_back(whole_.function.parameters[result.overwrites]);
+        if (result.overwrites >= 0)
+          pending.push_back(whole_.function.parameters[result.overwrites]);
       }
       for (ValueSet seen; !pending.empty();) {
         const Value value = std::move(pending.back());
@@ -125,7 +135,7 @@ class ScheduleBuilder {
         if (!seen.insert(value).second) continue;
         const auto home = partition_.stage_of.find(value.node.get());
         const bool is_elsewhere = home != partition_.stage_of.end() && home->second != stage;
-        if (value.node->op == &kParameter || (is_elsewhere && value.node->op->view == nullptr)) {
+        if (is_given(*value.node) || (is_elsewhere && value.node->op->view == nullptr)) {
           inputs.push_back(value);
         } else {
           pending = joined(std::move(pending), value.node->operands);
@@ -155,7 +165,8 @@ class ScheduleBuilder {
     for (const Result& result : results) {
       roots.push_back(result.value);
       step.buffers.push_back(result.buffer);
-      part.overwrites.push_back(result.overwrites < 0 ? -1 : place[whole_.function.parameters[result.overwrites]]);
+      part.overwrites.push_back(
+          result.overwrites < 0 ? -1 : place[whole_.function.parameters[result.overwrites]]);
     }
     const Nodes closed = rewrite(part.graph, roots, nullptr, {.from = inputs, .to = parameters});
     LG_RETURN_IF_ERROR(first_error(closed));
@@ -179,7 +190,7 @@ Compiled Scheduler::compile(const Part& whole) const {
   const std::vector<NodePtr> order = topological_order(whole.function.results);
   const ValueSet parameters(whole.function.parameters.begin(), whole.function.parameters.end());
   for (const NodePtr& node : order) {
-    if (node->operands.empty() && !has_reference_kernel(*node->op) && !parameters.contains({node})) {
+    if (is_given(*node) && !parameters.contains({node})) {
       return invalid("a node from the body of a scan, cond or vmap is used outside it");
     }
   }

@@ -63,15 +63,18 @@ absl::StatusOr<BoundEntry> Session::bind(std::string_view entry, const Tensors& 
   }
   for (const Tensor& feed : bound->dense_feeds) bound->inputs.push_back(&feed);
   LG_ASSIGN_OR_RETURN(bound->outputs, allocate_outputs(bound->ready->plan));
-  for (const auto& [name, output] : bound->outputs) std::fill_n(output.bytes(), output.byte_size(), std::byte{0});
+  for (const auto& [name, output] : bound->outputs)
+    std::fill_n(output.bytes(), output.byte_size(), std::byte{0});
   LG_ASSIGN_OR_RETURN(bound->workspace, allocate(bound->ready->workspace_bytes()));
   return BoundEntry(std::move(bound));
 }
 
 absl::StatusOr<Tensor> Session::eval(Node node, const Tensors& feeds, std::optional<Mode> mode) {
   LG_RETURN_IF_ERROR(node.status());
-  if (node.graph() != state_->graph) return invalid("the node is not of this session's graph; see Session::graph");
-  LG_ASSIGN_OR_RETURN(const Tensors outputs, state_->run({.node = node.value(), .mode = mode}, feeds));
+  if (node.graph() != state_->graph)
+    return invalid("the node is not of this session's graph; see Session::graph");
+  LG_ASSIGN_OR_RETURN(const Tensors outputs,
+                      state_->run({.node = node.value(), .mode = mode}, feeds));
   return outputs.begin()->second;
 }
 
@@ -98,13 +101,16 @@ absl::Status Session::set_variables(const Tensors& values) {
     }
     const bool converts = is_float(value.dtype()) && is_float(variable.dtype());
     if (value.shape() != variable.shape() || (value.dtype() != variable.dtype() && !converts)) {
-      return invalid("variable '", name, "' is ", type_of(variable.value()), ", not ", Type{value.dtype(), value.shape()});
+      return invalid("variable '", name, "' is ", type_of(variable.value()), ", not ",
+                     Type{value.dtype(), value.shape()});
     }
-    LG_RETURN_IF_ERROR(checked.emplace_back(variable.value().node.get(), value.to(variable.dtype())).second.status());
+    LG_RETURN_IF_ERROR(checked.emplace_back(variable.value().node.get(), value.to(variable.dtype()))
+                           .second.status());
   }
   LG_RETURN_IF_ERROR(state_->initialize_variables());
   const std::unique_lock lock(state_->values_mutex);
-  for (const auto& [variable, value] : checked) value.copy_to(state_->values.at(variable).bytes(), value.dtype());
+  for (const auto& [variable, value] : checked)
+    value.copy_to(state_->values.at(variable).bytes(), value.dtype());
   if (!checked.empty()) state_->graph.state().trained = true;
   return absl::OkStatus();
 }
@@ -125,6 +131,7 @@ absl::StatusOr<Graph> Session::snapshot() const {
 }
 
 absl::Status Session::save(const std::filesystem::path& path) const {
+  LG_RETURN_IF_ERROR(check_can_save(state_->graph, path));  // Before copying what may be too large.
   LG_ASSIGN_OR_RETURN(const Graph copy, snapshot());
   return save_graph(copy, path);
 }
@@ -143,31 +150,37 @@ std::string Session::metadata(std::string_view key) const {
 Graph Session::graph() const { return state_->graph; }
 
 std::string Session::profile() const {
-  return state_->planner->options.profile ? state_->log.profile() : "set SessionOptions::profile to get one\n";
+  return state_->planner->options.profile ? state_->log.profile()
+                                          : "set SessionOptions::profile to get one\n";
 }
 
-absl::StatusOr<std::string> Session::describe_plan(std::string_view entry, const Sizes& sizes) const {
+absl::StatusOr<std::string> Session::describe_plan(std::string_view entry,
+                                                   const Sizes& sizes) const {
   LG_ASSIGN_OR_RETURN(const auto stored, state_->graph.state().find_entry(entry));
   KernelLog log;
   LG_ASSIGN_OR_RETURN(const Plan plan, state_->planner->plan(state_->graph, *stored, sizes, &log));
   int64_t variable_bytes = 0;
   for (const NodePtr& variable : plan.variables) variable_bytes += variable->results[0].byte_size();
   const int64_t workspace_bytes = plan.executable->workspace_bytes();
-  return str(log.listing(), "peak memory: ", variable_bytes + workspace_bytes + plan.output_bytes(), " bytes (variables ",
-             variable_bytes, ", workspace ", workspace_bytes, ", outputs ", plan.output_bytes(), ")\n");
+  return str(log.listing(), "peak memory: ", variable_bytes + workspace_bytes + plan.output_bytes(),
+             " bytes (variables ", variable_bytes, ", workspace ", workspace_bytes, ", outputs ",
+             plan.output_bytes(), ")\n");
 }
 
 SessionStatistics Session::statistics() const {
   const std::scoped_lock lock(state_->cache_mutex);
-  SessionStatistics statistics{state_->plans_compiled, std::ssize(state_->plans), state_->variable_bytes};
-  for (const Workspace& workspace : state_->idle_workspaces) statistics.workspace_bytes += workspace.bytes;
+  SessionStatistics statistics{state_->plans_compiled, std::ssize(state_->plans),
+                               state_->variable_bytes};
+  for (const Workspace& workspace : state_->idle_workspaces)
+    statistics.workspace_bytes += workspace.bytes;
   return statistics;
 }
 
 absl::StatusOr<Tensor> eval(Node node, const Tensors& feeds, SessionOptions options) {
   LG_RETURN_IF_ERROR(node.status());
   for (const NodePtr& needed : topological_order({node.value()})) {
-    if (needed->op == &kVariable) LG_RETURN_IF_ERROR(node.graph().state().require_untrained("Session::eval"));
+    if (needed->op == &kVariable)
+      LG_RETURN_IF_ERROR(node.graph().state().require_untrained("Session::eval"));
   }
   LG_ASSIGN_OR_RETURN(std::unique_ptr<Planner> planner, Planner::create(std::move(options)));
   SessionState state(node.graph(), std::move(planner));

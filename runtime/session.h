@@ -19,9 +19,9 @@ namespace lazygrad {
 using Kernel = std::function<absl::Status(std::span<const Tensor> xs, std::span<Tensor> results)>;
 
 struct SessionOptions {
-  std::string device = "cpu";  // Or "reference".
-  int threads = 0;             // 0: the cores this process may use.
-  bool allow_fallback = true;  // What the device cannot do runs on another.
+  std::string device = "cpu";                      // Or "reference".
+  int threads = 0;                                 // 0: the cores this process may use.
+  bool allow_fallback = true;                      // What the device cannot do runs on another.
   std::optional<int64_t> memory_limit_bytes = {};  // On the variables and one run together.
   bool check_finite = false;  // Fail at the first NaN or infinity, naming its node and source line.
   bool profile = false;
@@ -59,7 +59,8 @@ struct SessionStatistics {
 class Session {
  public:
   static absl::StatusOr<Session> create(Graph graph, SessionOptions options = {});
-  static absl::StatusOr<Session> load(const std::filesystem::path& path, SessionOptions options = {});
+  static absl::StatusOr<Session> load(const std::filesystem::path& path,
+                                      SessionOptions options = {});
   Session(Session&&) noexcept;
   Session& operator=(Session&&) noexcept;
   ~Session();

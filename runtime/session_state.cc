@@ -8,12 +8,15 @@
 namespace lazygrad {
 namespace {
 
-int64_t table_offset(const Plan& plan) { return round_up(plan.executable->workspace_bytes(), kAlignment); }
+int64_t table_offset(const Plan& plan) {
+  return round_up(plan.executable->workspace_bytes(), kAlignment);
+}
 
 // Requests with the same key share a plan.
 using Key = absl::InlinedVector<char, 256>;
 
-absl::Status append_key(const void* subject, const Request& request, const Tensors& feeds, Key& key) {
+absl::Status append_key(const void* subject, const Request& request, const Tensors& feeds,
+                        Key& key) {
   const auto put = [&](int64_t word) {
     const char* bytes = reinterpret_cast<const char*>(&word);
     key.insert(key.end(), bytes, bytes + sizeof(word));
@@ -30,26 +33,29 @@ absl::Status append_key(const void* subject, const Request& request, const Tenso
 }
 
 // The initial values of `fresh`, where one that reads another of them reads its initial value.
-absl::StatusOr<Values> initial_values(const Graph& graph, const std::vector<StoredVariable>& fresh) {
+absl::StatusOr<Values> initial_values(const Graph& graph,
+                                      const std::vector<StoredVariable>& fresh) {
   ValueMap<Value> initial_of;
   Values values;
   for (const StoredVariable& variable : fresh) {
-    const Node value = rewrite(graph, {variable.initial}, [&](const NodePtr& node, const Nodes&) -> Nodes {
-      if (node->op == &kInput) {
-        return {Node(invalid("the initial value of variable '", variable.value.node->get<std::string>("name"),
-                             "' depends on the input '", node->get<std::string>("name"), "'"))};
-      }
-      const auto found = initial_of.find({node});
-      return found != initial_of.end() ? Nodes{{graph, found->second}} : Nodes();
-    })[0];
+    const Node value =
+        rewrite(graph, {variable.initial}, [&](const NodePtr& node, const Nodes&) -> Nodes {
+          if (node->op == &kInput) {
+            return {Node(invalid("the initial value of variable '",
+                                 variable.value.node->get<std::string>("name"),
+                                 "' depends on the input '", node->get<std::string>("name"), "'"))};
+          }
+          const auto found = initial_of.find({node});
+          return found != initial_of.end() ? Nodes{{graph, found->second}} : Nodes();
+        })[0];
     LG_RETURN_IF_ERROR(value.status());
     values.push_back(initial_of[variable.value] = value.value());
   }
   return values;
 }
 
-absl::Status launch_plan(const ReadyPlan& ready, const Tensor* const* inputs, const Tensors& outputs,
-                         int64_t run_count, std::byte* workspace) {
+absl::Status launch_plan(const ReadyPlan& ready, const Tensor* const* inputs,
+                         const Tensors& outputs, int64_t run_count, std::byte* workspace) {
   const Plan& plan = ready.plan;
   auto** const table = reinterpret_cast<std::byte**>(workspace + table_offset(plan));
   std::byte** next = table;
@@ -64,7 +70,8 @@ absl::Status launch_plan(const ReadyPlan& ready, const Tensor* const* inputs, co
 }  // namespace
 
 int64_t ReadyPlan::workspace_bytes() const {
-  const size_t buffers = plan.inputs.size() + plan.variables.size() + 1 + plan.outputs.size() + plan.updated.size();
+  const size_t buffers =
+      plan.inputs.size() + plan.variables.size() + 1 + plan.outputs.size() + plan.updated.size();
   return table_offset(plan) + static_cast<int64_t>(buffers * sizeof(std::byte*));
 }
 
@@ -79,13 +86,15 @@ absl::StatusOr<Tensors> allocate_outputs(const Plan& plan) {
 }
 
 SessionState::SessionState(Graph graph, std::unique_ptr<Planner> planner)
-    : graph(std::move(graph)), planner(std::move(planner)), run_counts(this->graph.state().contents().run_counts) {}
+    : graph(std::move(graph)),
+      planner(std::move(planner)),
+      run_counts(this->graph.state().contents().run_counts) {}
 
 absl::Status SessionState::check_memory(int64_t more_bytes) const {
   const std::optional<int64_t>& limit = planner->options.memory_limit_bytes;
   if (!limit || variable_bytes + more_bytes <= *limit) return absl::OkStatus();
-  return absl::ResourceExhaustedError(
-      str("this needs ", variable_bytes + more_bytes, " bytes, and memory_limit_bytes is ", *limit));
+  return absl::ResourceExhaustedError(str("this needs ", variable_bytes + more_bytes,
+                                          " bytes, and memory_limit_bytes is ", *limit));
 }
 
 absl::Status SessionState::initialize_variables() {
@@ -98,40 +107,48 @@ absl::Status SessionState::initialize_variables() {
   if (fresh.empty()) return absl::OkStatus();
   LG_ASSIGN_OR_RETURN(const Values initial, initial_values(graph, fresh));
   StoredEntry entry{.mode = Mode::inference};
-  for (const Value& value : initial) entry.outputs.emplace_back(std::to_string(entry.outputs.size()), value);
+  for (const Value& value : initial)
+    entry.outputs.emplace_back(std::to_string(entry.outputs.size()), value);
   ReadyPlan ready;
   LG_ASSIGN_OR_RETURN(ready.plan, planner->plan_initial_values(graph, entry));
   LG_RETURN_IF_ERROR(check_memory(ready.plan.output_bytes()));
   for (const NodePtr& variable : ready.plan.variables) {
-    if (!values.contains(variable.get())) return invalid("an initial value reads a variable that comes after it");
+    if (!values.contains(variable.get()))
+      return invalid("an initial value reads a variable that comes after it");
     ready.variables.push_back(values[variable.get()].bytes());
   }
   LG_ASSIGN_OR_RETURN(const Tensors outputs, allocate_outputs(ready.plan));
   LG_ASSIGN_OR_RETURN(const Memory workspace, allocate(ready.workspace_bytes()));
   LG_RETURN_IF_ERROR(launch_plan(ready, nullptr, outputs, 0, workspace.get()));
-  for (size_t i = 0; i < fresh.size(); ++i) values[fresh[i].value.node.get()] = outputs.begin()[i].second;
+  for (size_t i = 0; i < fresh.size(); ++i)
+    values[fresh[i].value.node.get()] = outputs.begin()[i].second;
   variable_bytes += ready.plan.output_bytes();
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::shared_ptr<const ReadyPlan>> SessionState::prepare(const Request& request, const Tensors& feeds) {
+absl::StatusOr<std::shared_ptr<const ReadyPlan>> SessionState::prepare(const Request& request,
+                                                                       const Tensors& feeds) {
   std::shared_ptr<const StoredEntry> entry;
   if (request.node.node == nullptr) {
     LG_ASSIGN_OR_RETURN(entry, graph.state().find_entry(request.entry));
   }
   Key bytes;
-  LG_RETURN_IF_ERROR(append_key(entry ? static_cast<const void*>(entry.get()) : request.node.node.get(), request, feeds, bytes));
+  LG_RETURN_IF_ERROR(
+      append_key(entry ? static_cast<const void*>(entry.get()) : request.node.node.get(), request,
+                 feeds, bytes));
   const std::string_view key(bytes.data(), bytes.size());
   {
     const std::scoped_lock lock(cache_mutex);
-    const auto found = std::find_if(plans.begin(), plans.end(), [&](const CachedPlan& plan) { return plan.key == key; });
+    const auto found = std::find_if(plans.begin(), plans.end(),
+                                    [&](const CachedPlan& plan) { return plan.key == key; });
     if (found != plans.end()) {
       plans.splice(plans.begin(), plans, found);
       return found->ready;
     }
   }
   if (!entry) {
-    entry = std::make_shared<StoredEntry>(StoredEntry{.outputs = {{"", request.node}}, .mode = request.mode, .only_reads = true});
+    entry = std::make_shared<StoredEntry>(
+        StoredEntry{.outputs = {{"", request.node}}, .mode = request.mode, .only_reads = true});
   }
   LG_ASSIGN_OR_RETURN(std::shared_ptr<const ReadyPlan> ready, compile(*entry, request, feeds));
   const std::scoped_lock lock(cache_mutex);
@@ -141,36 +158,41 @@ absl::StatusOr<std::shared_ptr<const ReadyPlan>> SessionState::prepare(const Req
   return ready;
 }
 
-absl::StatusOr<std::shared_ptr<const ReadyPlan>> SessionState::compile(const StoredEntry& entry, const Request& request,
+absl::StatusOr<std::shared_ptr<const ReadyPlan>> SessionState::compile(const StoredEntry& entry,
+                                                                       const Request& request,
                                                                        const Tensors& feeds) {
   LG_ASSIGN_OR_RETURN(const Sizes sizes, sizes_from_feeds(graph, feeds));
   for (const NodePtr& input : inputs_of(entry)) {
     if (const std::string& name = input->get<std::string>("name"); !feeds.contains(name)) {
-      return invalid("input '", name, "', ", input->results[0], ", has no feed; the feeds are: ", feeds.names());
+      return invalid("input '", name, "', ", input->results[0],
+                     ", has no feed; the feeds are: ", feeds.names());
     }
   }
   auto ready = std::make_shared<ReadyPlan>();
-  LG_ASSIGN_OR_RETURN(ready->plan, planner->plan(graph, entry, sizes, planner->options.profile ? &log : nullptr));
+  LG_ASSIGN_OR_RETURN(
+      ready->plan, planner->plan(graph, entry, sizes, planner->options.profile ? &log : nullptr));
   if (!ready->plan.variables.empty()) LG_RETURN_IF_ERROR(initialize_variables());
   LG_RETURN_IF_ERROR(check_memory(ready->workspace_bytes() + ready->plan.output_bytes()));
   ByName<size_t> places;
   for (const auto& [name, tensor] : feeds) places.emplace(name, places.size());
   for (const auto& [name, type] : ready->plan.inputs) ready->feed_places.push_back(places[name]);
   const std::unique_lock lock(values_mutex);
-  for (const NodePtr& variable : ready->plan.variables) ready->variables.push_back(values.at(variable.get()).bytes());
+  for (const NodePtr& variable : ready->plan.variables)
+    ready->variables.push_back(values.at(variable.get()).bytes());
   if (ready->plan.draws) ready->run_count = &run_counts[std::string(request.entry)];
   return ready;
 }
 
-absl::Status SessionState::launch(const ReadyPlan& ready, const Tensor* const* inputs, const Tensors& outputs,
-                                  std::byte* workspace) {
+absl::Status SessionState::launch(const ReadyPlan& ready, const Tensor* const* inputs,
+                                  const Tensors& outputs, std::byte* workspace) {
   const bool updates = !ready.plan.updated.empty();
   if (!updates && !ready.plan.draws) {
     const std::shared_lock lock(values_mutex);
     return launch_plan(ready, inputs, outputs, 0, workspace);
   }
   const std::unique_lock lock(values_mutex);
-  LG_RETURN_IF_ERROR(launch_plan(ready, inputs, outputs, ready.plan.draws ? *ready.run_count : 0, workspace));
+  LG_RETURN_IF_ERROR(
+      launch_plan(ready, inputs, outputs, ready.plan.draws ? *ready.run_count : 0, workspace));
   if (ready.plan.draws) ++*ready.run_count;
   if (updates) graph.state().trained.store(true, std::memory_order_relaxed);
   return absl::OkStatus();

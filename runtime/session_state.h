@@ -39,11 +39,15 @@ struct SessionState {
 
   // Gives values to the variables that have none yet.
   absl::Status initialize_variables();
-  absl::StatusOr<std::shared_ptr<const ReadyPlan>> prepare(const Request& request, const Tensors& feeds);
-  absl::StatusOr<std::shared_ptr<const ReadyPlan>> compile(const StoredEntry& entry, const Request& request, const Tensors& feeds);
+  absl::StatusOr<std::shared_ptr<const ReadyPlan>> prepare(const Request& request,
+                                                           const Tensors& feeds);
+  absl::StatusOr<std::shared_ptr<const ReadyPlan>> compile(const StoredEntry& entry,
+                                                           const Request& request,
+                                                           const Tensors& feeds);
   absl::StatusOr<Tensors> run(const Request& request, const Tensors& feeds);
   // `inputs` are dense, and in the plan's order.
-  absl::Status launch(const ReadyPlan& ready, const Tensor* const* inputs, const Tensors& outputs, std::byte* workspace);
+  absl::Status launch(const ReadyPlan& ready, const Tensor* const* inputs, const Tensors& outputs,
+                      std::byte* workspace);
   absl::Status check_memory(int64_t more_bytes) const;
 
   const Graph graph;

@@ -101,7 +101,8 @@ struct ThreadPool::Workers {
   std::atomic<bool> is_open = false, stopping = false;
 };
 
-ThreadPool::ThreadPool(int threads) : threads_(threads), workers_(std::make_unique<Workers>(threads)) {}
+ThreadPool::ThreadPool(int threads)
+    : threads_(threads), workers_(std::make_unique<Workers>(threads)) {}
 
 ThreadPool::~ThreadPool() {
   if (workers_->process != getpid()) {

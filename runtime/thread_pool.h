@@ -24,7 +24,9 @@ class ThreadPool {
   // works alone while another caller has the workers, or after a fork.
   template <class F>
   void run(int64_t count, const F& task) {
-    run(count, &task, [](const void* f, int64_t index, int thread) { (*static_cast<const F*>(f))(index, thread); });
+    run(count, &task, [](const void* f, int64_t index, int thread) {
+      (*static_cast<const F*>(f))(index, thread);
+    });
   }
 
  private:

@@ -9,7 +9,8 @@
 namespace lazygrad {
 namespace {
 
-absl::StatusOr<Tensor> evaluate_on(const SessionOptions& engine, const Node& node, std::optional<Mode> mode) {
+absl::StatusOr<Tensor> evaluate_on(const SessionOptions& engine, const Node& node,
+                                   std::optional<Mode> mode) {
   LG_RETURN_IF_ERROR(node.status());
   LG_ASSIGN_OR_RETURN(Session session, Session::create(node.graph(), engine));
   return session.eval(node, {}, mode);
@@ -27,38 +28,50 @@ std::vector<SessionOptions> all_engines() {
 }
 
 std::string name_of(const SessionOptions& engine) {
-  return engine.device + (engine.optimize ? "" : ", not optimized") + (engine.reuse_buffers ? "" : ", no reuse");
+  return engine.device + (engine.optimize ? "" : ", not optimized") +
+         (engine.reuse_buffers ? "" : ", no reuse");
 }
 
 testing::AssertionResult is_near(const Tensor& found, const Reals& expected, Tolerance tolerance) {
   if (!found.status().ok()) return testing::AssertionFailure() << found.status();
   const Reals values = found.to_vector<double>();
-  if (values.size() != expected.size()) return testing::AssertionFailure() << "the shape is " << found.shape();
+  if (values.size() != expected.size())
+    return testing::AssertionFailure() << "the shape is " << found.shape();
   for (size_t i = 0; i < values.size(); ++i) {
     const double x = values[i], wanted = expected[i];
-    const double slack = std::isfinite(wanted) ? tolerance.relative * std::max(std::abs(wanted), tolerance.floor) : 0;
-    if (x == wanted || std::abs(x - wanted) <= slack || (std::isnan(x) && std::isnan(wanted))) continue;
-    return testing::AssertionFailure() << "element " << i << " of " << found.dtype() << found.shape() << " is " << x << ", not " << wanted;
+    const double slack = std::isfinite(wanted)
+                             ? tolerance.relative * std::max(std::abs(wanted), tolerance.floor)
+                             : 0;
+    if (x == wanted || std::abs(x - wanted) <= slack || (std::isnan(x) && std::isnan(wanted)))
+      continue;
+    return testing::AssertionFailure() << "element " << i << " of " << found.dtype()
+                                       << found.shape() << " is " << x << ", not " << wanted;
   }
   return testing::AssertionSuccess();
 }
 
 testing::AssertionResult has_same_bits(const Tensors& a, const Tensors& b) {
-  if (a.size() != b.size()) return testing::AssertionFailure() << a.names() << " against " << b.names();
+  if (a.size() != b.size())
+    return testing::AssertionFailure() << a.names() << " against " << b.names();
   for (const auto& [name, tensor] : a) {
     const Tensor first = tensor.dense(), second = b[name].dense();
-    if (!first.status().ok() || !second.status().ok() || first.dtype() != second.dtype() || first.shape() != second.shape() ||
+    if (!first.status().ok() || !second.status().ok() || first.dtype() != second.dtype() ||
+        first.shape() != second.shape() ||
         !std::equal(first.bytes(), first.bytes() + first.byte_size(), second.bytes())) {
-      return testing::AssertionFailure() << "'" << name << "' differs:\n" << first << "\n" << second;
+      return testing::AssertionFailure() << "'" << name << "' differs:\n"
+                                         << first << "\n"
+                                         << second;
     }
   }
   return testing::AssertionSuccess();
 }
 
-testing::AssertionResult computes(const Node& node, const Reals& expected, Tolerance tolerance, std::optional<Mode> mode) {
+testing::AssertionResult computes(const Node& node, const Reals& expected, Tolerance tolerance,
+                                  std::optional<Mode> mode) {
   for (const SessionOptions& engine : all_engines()) {
     const absl::StatusOr<Tensor> found = evaluate_on(engine, node, mode);
-    testing::AssertionResult result = is_near(found.value_or(Tensor(found.status())), expected, tolerance);
+    testing::AssertionResult result =
+        is_near(found.value_or(Tensor(found.status())), expected, tolerance);
     if (!result) return result << " (on " << name_of(engine) << ")";
   }
   return testing::AssertionSuccess();
@@ -80,7 +93,9 @@ Node given(const Graph& graph, const Shape& shape, const Reals& values, DType dt
   return given(graph, Tensor::of(shape, values).to(dtype));
 }
 
-Node given(const Graph& graph, const Reals& values, DType dtype) { return given(graph, {values.size()}, values, dtype); }
+Node given(const Graph& graph, const Reals& values, DType dtype) {
+  return given(graph, {values.size()}, values, dtype);
+}
 
 Node slope(const Node& y, const Node& x) { return gradient(reduce_sum(y), x); }
 
@@ -96,7 +111,8 @@ Tensor random_tensor(const Shape& shape, int seed, DType dtype, double low, doub
 
 std::filesystem::path temporary(const std::string& name) {
   const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
-  const std::filesystem::path folder = std::filesystem::path(testing::TempDir()) / "lazygrad" / test.test_suite_name() / test.name();
+  const std::filesystem::path folder =
+      std::filesystem::path(testing::TempDir()) / "lazygrad" / test.test_suite_name() / test.name();
   std::filesystem::create_directories(folder);
   return folder / name;
 }

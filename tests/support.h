@@ -38,7 +38,8 @@ struct Tolerance {
   double relative = 1e-6, floor = 0;
 };
 inline constexpr Tolerance kExactly = {0};
-testing::AssertionResult is_near(const Tensor& found, const Reals& expected, Tolerance tolerance = {});
+testing::AssertionResult is_near(const Tensor& found, const Reals& expected,
+                                 Tolerance tolerance = {});
 testing::AssertionResult has_same_bits(const Tensors& a, const Tensors& b);
 testing::AssertionResult computes(const Node& node, const Reals& expected, Tolerance tolerance = {},
                                   std::optional<Mode> mode = {});
@@ -51,7 +52,8 @@ Node given(const Graph& graph, const Shape& shape, const Reals& values, DType dt
 Node given(const Graph& graph, const Tensor& values);
 Node slope(const Node& y, const Node& x);  // The gradient of y's sum.
 
-Tensor random_tensor(const Shape& shape, int seed, DType dtype = DType::f32, double low = -1, double high = 1);
+Tensor random_tensor(const Shape& shape, int seed, DType dtype = DType::f32, double low = -1,
+                     double high = 1);
 
 std::filesystem::path temporary(const std::string& name);  // In a folder of this test's own.
 std::filesystem::path file_with(const std::string& name, std::string_view contents);

@@ -28,18 +28,22 @@ inline void add_sizes_option(CLI::App& app, Sizes& sizes, const std::string& hel
     for (const std::string& item : items) {
       const size_t equals = item.rfind('=');
       int64_t& size = sizes[item.substr(0, equals)];
-      if (equals == std::string::npos || !CLI::detail::lexical_cast(item.substr(equals + 1), size) || size < 0) {
+      if (equals == std::string::npos ||
+          !CLI::detail::lexical_cast(item.substr(equals + 1), size) || size < 0) {
         throw CLI::ValidationError("--dim", "'" + item + "' is not NAME=SIZE");
       }
     }
   };
-  app.add_option_function<std::vector<std::string>>("--dim", read, help)->type_name("NAME=SIZE")->allow_extra_args(false);
+  app.add_option_function<std::vector<std::string>>("--dim", read, help)
+      ->type_name("NAME=SIZE")
+      ->allow_extra_args(false);
 }
 
 inline int report(const char* command, absl::Status status, int failure = kExitFailure) {
   if (!std::cout.flush()) status.Update(absl::DataLossError("cannot write to standard output"));
   if (status.ok()) return 0;
-  std::cerr << command << ": " << escaped({status.message().data(), status.message().size()}) << '\n';
+  std::cerr << command << ": " << escaped({status.message().data(), status.message().size()})
+            << '\n';
   return absl::IsCancelled(status) ? kExitInterrupted : failure;
 }
 

@@ -19,15 +19,19 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
 
 absl::Status save_any(const Tensors& tensors, const std::filesystem::path& path) {
   if (holds_named_tensors(path)) return save_tensors(tensors, path);
   if (tensors.size() == 1) return save_tensor(tensors.begin()->second, path);
-  return invalid(path.string(), ": it holds one tensor, and there are ", tensors.size(), " (", tensors.names(), "); use .npz or .safetensors");
+  return invalid(path.string(), ": it holds one tensor, and there are ", tensors.size(), " (",
+                 tensors.names(), "); use .npz or .safetensors");
 }
 
-void print_output(const Graph& graph, const std::string& name, const Tensor& value, std::ostream& out) {
+void print_output(const Graph& graph, const std::string& name, const Tensor& value,
+                  std::ostream& out) {
   const std::vector<std::string> classes = nn::class_names(graph, name);
   out << name << ':' << (value.shape().rank() > 1 ? '\n' : ' ');
   if (classes.empty() || !is_integer(value.dtype()) || value.shape().rank() > 1) {
@@ -35,7 +39,8 @@ void print_output(const Graph& graph, const std::string& name, const Tensor& val
     return;
   }
   for (const char* separator = ""; const int64_t index : value.to_vector<int64_t>()) {
-    out << std::exchange(separator, ", ") << (index >= 0 && index < std::ssize(classes) ? escaped(classes[index]) : str(index));
+    out << std::exchange(separator, ", ")
+        << (index >= 0 && index < std::ssize(classes) ? escaped(classes[index]) : str(index));
   }
   out << '\n';
 }
@@ -44,7 +49,8 @@ void print_output(const Graph& graph, const std::string& name, const Tensor& val
 Tensor made_up(const Type& type) {
   Tensor data = Tensor::zeros(type.shape, is_float(type.dtype) ? DType::f32 : type.dtype);
   if (!data.status().ok() || !is_float(type.dtype)) return data;
-  for (double x = 0; float& value : data.data<float>()) value = static_cast<float>(x = std::fmod(x + 0.6180339887, 1));
+  for (double x = 0; float& value : data.data<float>())
+    value = static_cast<float>(x = std::fmod(x + 0.6180339887, 1));
   return data.to(type.dtype);
 }
 
@@ -56,7 +62,8 @@ absl::Status run_command(const Command& command, std::ostream& out) {
   LG_ASSIGN_OR_RETURN(const Tensors data, load_inputs(graph, command.inputs));
   Tensors feeds;
   for (const auto& [name, tensor] : data) feeds.set(name, tensor.to(graph.find(name).dtype()));
-  LG_ASSIGN_OR_RETURN(const Tensors outputs, session.run(command.entry.empty() ? "predict" : command.entry, feeds));
+  LG_ASSIGN_OR_RETURN(const Tensors outputs,
+                      session.run(command.entry.empty() ? "predict" : command.entry, feeds));
   if (!command.output.empty()) return save_any(outputs, command.output);
   for (const auto& [name, value] : outputs) print_output(graph, name, value, out);
   return absl::OkStatus();
@@ -70,7 +77,8 @@ absl::Status train_command(const Command& command) {
   LG_ASSIGN_OR_RETURN(options.validation, load_inputs(session.graph(), command.validation));
   const absl::Status status = nn::fit(session, data, options).status();
   if (!absl::IsCancelled(status)) return status;
-  return absl::CancelledError(str(status.message(), "; to go on, run the same command on ", command.output.string()));
+  return absl::CancelledError(
+      str(status.message(), "; to go on, run the same command on ", command.output.string()));
 }
 
 absl::Status bench_command(const Command& command, std::ostream& out) {
@@ -78,7 +86,8 @@ absl::Status bench_command(const Command& command, std::ostream& out) {
   constexpr size_t kLeastRuns = 5, kMostRuns = 10'000'000;
   LG_ASSIGN_OR_RETURN(Session session, Session::load(command.file, command.session));
   const Graph graph = session.graph();
-  const std::string entry = !command.entry.empty() ? command.entry : (graph.has_entry("train") ? "train" : "predict");
+  const std::string entry =
+      !command.entry.empty() ? command.entry : (graph.has_entry("train") ? "train" : "predict");
   LG_ASSIGN_OR_RETURN(const auto stored, graph.state().find_entry(entry));
   LG_ASSIGN_OR_RETURN(const Sizes sizes, complete_sizes(graph, command.sizes, kDefaultSize));
   Tensors feeds;
@@ -93,13 +102,16 @@ absl::Status bench_command(const Command& command, std::ostream& out) {
   LG_RETURN_IF_ERROR(bound.run());
   out << absl::StrFormat("\nplanning and the first run: %.2f ms\n", 1e3 * seconds_since(start));
   std::vector<double> times;
-  for (const auto warm = Clock::now(); times.size() < kLeastRuns || (seconds_since(warm) < command.seconds && times.size() < kMostRuns);) {
+  for (const auto warm = Clock::now();
+       times.size() < kLeastRuns ||
+       (seconds_since(warm) < command.seconds && times.size() < kMostRuns);) {
     const Clock::time_point before = Clock::now();
     LG_RETURN_IF_ERROR(bound.run());
     times.push_back(1e6 * seconds_since(before));
   }
   std::sort(times.begin(), times.end());
-  out << absl::StrFormat("each run: median %.2f us, fastest %.2f us, of %d\n", times[times.size() / 2], times[0], times.size());
+  out << absl::StrFormat("each run: median %.2f us, fastest %.2f us, of %d\n",
+                         times[times.size() / 2], times[0], times.size());
   if (command.session.profile) out << session.profile();
   return absl::OkStatus();
 }
@@ -118,7 +130,9 @@ absl::Status convert_command(const Command& command) {
     return save_any({{command.file.stem().string(), tensor}}, command.output);
   }
   LG_ASSIGN_OR_RETURN(const Tensors tensors, load_tensors(command.file));
-  return save_any(command.entry.empty() ? tensors : Tensors{{command.entry, tensors[command.entry]}}, command.output);
+  return save_any(
+      command.entry.empty() ? tensors : Tensors{{command.entry, tensors[command.entry]}},
+      command.output);
 }
 
 }  // namespace lazygrad

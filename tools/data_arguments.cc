@@ -12,25 +12,30 @@ namespace lazygrad {
 namespace {
 
 // Names come first, since a name may look like a number or a range.
-absl::StatusOr<std::vector<std::string>> chosen_columns(const Tensors& columns, const std::string& list) {
+absl::StatusOr<std::vector<std::string>> chosen_columns(const Tensors& columns,
+                                                        const std::string& list) {
   if (columns.contains(list)) return std::vector{list};
   std::vector<std::string> names;
   for (const absl::string_view item : absl::StrSplit(list, ',')) {
-    const std::pair<absl::string_view, absl::string_view> ends = absl::StrSplit(item, absl::MaxSplits('-', 1));
+    const std::pair<absl::string_view, absl::string_view> ends =
+        absl::StrSplit(item, absl::MaxSplits('-', 1));
     size_t first = 0, last = 0;
     if (columns.contains(std::string(item))) {
       names.emplace_back(item);
-    } else if (absl::SimpleAtoi(ends.first, &first) && absl::SimpleAtoi(ends.first == item ? item : ends.second, &last) &&
-               first <= last && last < columns.size()) {
+    } else if (absl::SimpleAtoi(ends.first, &first) &&
+               absl::SimpleAtoi(ends.first == item ? item : ends.second, &last) && first <= last &&
+               last < columns.size()) {
       for (size_t i = first; i <= last; ++i) names.push_back(columns.begin()[i].first);
     } else {
-      return invalid("no column is '", item, "'; there are ", columns.size(), ", counted from 0: ", columns.names());
+      return invalid("no column is '", item, "'; there are ", columns.size(),
+                     ", counted from 0: ", columns.names());
     }
   }
   return names;
 }
 
-absl::StatusOr<Tensor> as_class_indices(const Node& input, const Tensor& column, const std::vector<std::string>& words) {
+absl::StatusOr<Tensor> as_class_indices(const Node& input, const Tensor& column,
+                                        const std::vector<std::string>& words) {
   const std::vector<std::string> classes = nn::class_names(input.graph(), input.name());
   if (classes.empty()) {
     nn::set_class_names(input.graph(), input.name(), words);
@@ -41,7 +46,9 @@ absl::StatusOr<Tensor> as_class_indices(const Node& input, const Tensor& column,
   Ints indices = column.to_vector<int64_t>();
   for (size_t row = 0; row < indices.size(); ++row) {
     const auto found = index_of_class.find(words[indices[row]]);
-    if (found == index_of_class.end()) return invalid("row ", row, ": '", words[indices[row]], "' is not one of the model's classes");
+    if (found == index_of_class.end())
+      return invalid("row ", row, ": '", words[indices[row]],
+                     "' is not one of the model's classes");
     indices[row] = found->second;
   }
   return Tensor::of(column.shape(), indices);
@@ -51,15 +58,19 @@ absl::StatusOr<Tensor> from_table(const Node& input, const Table& table, const s
   LG_ASSIGN_OR_RETURN(const std::vector<std::string> names, chosen_columns(table.columns, list));
   if (names.size() == 1) {
     const auto words = table.labels.find(names[0]);
-    return words == table.labels.end() ? table.columns[names[0]] : as_class_indices(input, table.columns[names[0]], words->second);
+    return words == table.labels.end()
+               ? table.columns[names[0]]
+               : as_class_indices(input, table.columns[names[0]], words->second);
   }
   const int64_t rows = table.columns[names[0]].size(), width = std::ssize(names);
-  const bool is_whole = std::ranges::all_of(names, [&](const std::string& name) { return !is_float(table.columns[name].dtype()); });
+  const bool is_whole = std::ranges::all_of(
+      names, [&](const std::string& name) { return !is_float(table.columns[name].dtype()); });
   const Tensor by_column = Tensor::uninitialized({width, rows}, is_whole ? DType::i64 : DType::f64);
   LG_RETURN_IF_ERROR(by_column.status());
   for (int64_t i = 0; i < width; ++i) {
     // Their indices would depend on which words this file happens to have.
-    if (table.labels.contains(names[i])) return invalid("column '", names[i], "' holds words, so it needs an input of its own");
+    if (table.labels.contains(names[i]))
+      return invalid("column '", names[i], "' holds words, so it needs an input of its own");
     table.columns[names[i]].copy_to(by_column.rows(i, i + 1).bytes(), by_column.dtype());
   }
   return by_column.viewed(by_column.layout().permute({1, 0}));
@@ -71,13 +82,16 @@ class Loader {
 
   absl::Status add(const std::string& argument) {
     const size_t equals = argument.find('=');
-    if (equals != std::string::npos && (is_input(argument.substr(0, equals)) || !holds_named_tensors(argument))) {
+    if (equals != std::string::npos &&
+        (is_input(argument.substr(0, equals)) || !holds_named_tensors(argument))) {
       const std::string name = argument.substr(0, equals);
-      if (!is_input(name)) return absl::NotFoundError(str("the graph has no input named '", name, "'"));
+      if (!is_input(name))
+        return absl::NotFoundError(str("the graph has no input named '", name, "'"));
       LG_ASSIGN_OR_RETURN(const Tensor data, load(graph_.find(name), argument.substr(equals + 1)));
       return set(name, data);
     }
-    if (!holds_named_tensors(argument)) return invalid("'", argument, "' is not NAME=DATA, or a file of named tensors");
+    if (!holds_named_tensors(argument))
+      return invalid("'", argument, "' is not NAME=DATA, or a file of named tensors");
     LG_ASSIGN_OR_RETURN(const Tensors all, load_tensors(argument));
     for (const auto& [name, data] : all) {
       if (is_input(name)) LG_RETURN_IF_ERROR(set(name, data));
@@ -88,11 +102,14 @@ class Loader {
   Tensors inputs;
 
  private:
-  bool is_input(const std::string& name) const { return graph_.find(name).ok() && graph_.find(name).value().node->is("input"); }
+  bool is_input(const std::string& name) const {
+    return graph_.find(name).ok() && graph_.find(name).value().node->is("input");
+  }
 
   absl::Status set(const std::string& name, const Tensor& data) {
     if (inputs.contains(name)) return invalid("input '", name, "' is given twice");
-    LG_ASSIGN_OR_RETURN(Tensor shaped, in_context(str("input '", name, "'"), nn::shaped_for(graph_.find(name), data)));
+    LG_ASSIGN_OR_RETURN(Tensor shaped, in_context(str("input '", name, "'"),
+                                                  nn::shaped_for(graph_.find(name), data)));
     inputs.set(name, std::move(shaped));
     return absl::OkStatus();
   }
@@ -101,12 +118,18 @@ class Loader {
     std::error_code ignored;
     // The file is the shortest start that exists, so '#' may stand in file names and column names.
     size_t mark = data.find('#');
-    while (mark != std::string::npos && !std::filesystem::is_regular_file(data.substr(0, mark), ignored)) mark = data.find('#', mark + 1);
-    if (mark == std::string::npos && !std::filesystem::exists(data, ignored)) mark = data.rfind('#');
-    const std::string path = data.substr(0, mark), part = mark == std::string::npos ? "" : data.substr(mark + 1);
+    while (mark != std::string::npos &&
+           !std::filesystem::is_regular_file(data.substr(0, mark), ignored))
+      mark = data.find('#', mark + 1);
+    if (mark == std::string::npos && !std::filesystem::exists(data, ignored))
+      mark = data.rfind('#');
+    const std::string path = data.substr(0, mark),
+                      part = mark == std::string::npos ? "" : data.substr(mark + 1);
     if (holds_named_tensors(path)) {
       LG_ASSIGN_OR_RETURN(const Tensors all, load_tensors(path));
-      const Tensor& chosen = part.empty() && all.size() == 1 ? all.begin()->second : all[part.empty() ? input.name() : part];
+      const Tensor& chosen = part.empty() && all.size() == 1
+                                 ? all.begin()->second
+                                 : all[part.empty() ? input.name() : part];
       LG_RETURN_IF_ERROR(in_context(path, chosen.status()));
       return chosen;
     }

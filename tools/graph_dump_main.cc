@@ -12,17 +12,27 @@ int main(int argc, char** argv) {
       "  graph-dump before.lgraph --diff after.lgraph");
   lazygrad::DumpOptions options;
   app.add_option("FILE", options.file, "The graph: .lgraph or .txtpb")->required();
-  CLI::Option* const entry = app.add_option("--entry", options.entry, "Show only what this entry needs");
-  CLI::Option* const format = app.add_option("--format", options.format)->capture_default_str()->check(CLI::IsMember(lazygrad::dump_formats()));
+  CLI::Option* const entry =
+      app.add_option("--entry", options.entry, "Show only what this entry needs");
+  CLI::Option* const format = app.add_option("--format", options.format)
+                                  ->capture_default_str()
+                                  ->check(CLI::IsMember(lazygrad::dump_formats()));
   app.add_option("-o,--output", options.output, "Write here instead of to standard output");
-  CLI::Option* const plan = app.add_flag("--plan", options.plan, "Show the entry's kernels, their devices and its memory");
+  CLI::Option* const plan = app.add_flag("--plan", options.plan,
+                                         "Show the entry's kernels, their devices and its memory");
   plan->needs(entry)->excludes(format);
-  lazygrad::add_sizes_option(app, options.sizes, "A named size, for --plan and stats; 1 unless given");
+  lazygrad::add_sizes_option(app, options.sizes,
+                             "A named size, for --plan and stats; 1 unless given");
   app.add_option("--device", options.device, "For --plan")->capture_default_str();
-  app.add_option("--diff", options.other, "Show how this other graph differs; exits with 1 if it does")->excludes(plan, format);
+  app.add_option("--diff", options.other,
+                 "Show how this other graph differs; exits with 1 if it does")
+      ->excludes(plan, format);
   if (const std::optional<int> status = lazygrad::parse_arguments(app, argc, argv)) return *status;
-  options.colour = options.output.empty() && isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr;
+  options.colour =
+      options.output.empty() && isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr;
   const absl::StatusOr<bool> differs = lazygrad::dump(options, std::cout);
-  const int status = lazygrad::report("graph-dump", differs.status(), options.other.empty() ? lazygrad::kExitFailure : lazygrad::kExitUsage);
+  const int status =
+      lazygrad::report("graph-dump", differs.status(),
+                       options.other.empty() ? lazygrad::kExitFailure : lazygrad::kExitUsage);
   return status == 0 && *differs ? 1 : status;
 }

@@ -15,7 +15,9 @@ struct Side {
   Layout layout;
 
   bool has(int64_t label) const { return index_of(labels, label) >= 0; }
-  int64_t stride(int64_t label) const { return has(label) ? layout.strides[index_of(labels, label)] : 0; }
+  int64_t stride(int64_t label) const {
+    return has(label) ? layout.strides[index_of(labels, label)] : 0;
+  }
   int64_t size(int64_t label) const { return layout.sizes[index_of(labels, label)]; }
 
   // Those of its labels that `keep` accepts, outermost in memory first.
@@ -40,14 +42,16 @@ struct Side {
 
 AxisGroup group_of(const Ints& labels, const Side& a, const Side& b, const Side& c) {
   std::vector<Layout> layouts(3);
+  Ints result_axes;
   for (const int64_t label : labels) {
+    result_axes.push_back(index_of(c.labels, label));
     for (int i = 0; const Side* side : {&a, &b, &c}) {
       layouts[i].sizes.push_back((a.has(label) ? a : b).size(label));
       layouts[i++].strides.push_back(side->stride(label));
     }
   }
   merge_axes(layouts);
-  return {layouts[0], layouts[1], layouts[2]};
+  return {layouts[0], layouts[1], layouts[2], result_axes};
 }
 
 // The costs are rough counts of cycles on a core that starts two multiply-adds in each.
@@ -64,34 +68,48 @@ double price_panels(ContractionPlan& plan, const MatmulKernels& kernels) {
   // Rows of b that are far apart, or a power of two apart, fall out of the cache between tiles.
   const int64_t spacing = plan.depth.b.strides.back() / kernels.lanes;
   const bool crowds = spacing > plan.vectors && depth * spacing > 512;
-  plan.packs = stride != 1 || (crowds && rows > 4 * kMaxTileRows);
+  plan.packs_b = stride != 1 || (crowds && rows > 4 * kMaxTileRows);
   const int64_t panels = divide_up(vectors, plan.vectors), tiles = divide_up(rows, tile_rows);
-  double packing = plan.packs ? 1.5 : 0;
-  if (stride != 1 && stride != 0) packing = plan.depth.b.strides.back() == 1 ? 3.5 : 1.2 * static_cast<double>(kernels.lanes);
-  const int64_t ragged = run % kernels.lanes == 0 ? 0 : 8 * rows + 3 * depth;
+  double packing = plan.packs_b ? 1.5 : 0;
+  if (stride != 1 && stride != 0)
+    packing = plan.depth.b.strides.back() == 1 ? 3.5 : 1.2 * static_cast<double>(kernels.lanes);
+  // The same goes for a, if enough panels share it to pay for the copy.
+  const int64_t a_spacing = std::max(plan.rows.a.strides.back(), plan.depth.a.strides.back());
+  plan.packs_a = plan.rows.a.rank() == 1 && plan.depth.a.rank() == 1 && panels >= 8 &&
+                 depth >= 128 && rows >= 24 &&
+                 a_spacing % (plan.rows.a.strides[0] == 1 ? 128 : 1024) == 0;
+  const int64_t ragged = run < kernels.lanes ? 2 * run * rows + 3 * depth : 0;
   const int64_t arithmetic = depth * std::max(rows * vectors / 2, 4 * tiles * panels);
   const int64_t per_run = arithmetic + rows * vectors + 20 * tiles * panels + 20 * panels + ragged;
   const int64_t runs = plan.columns.count() / run;
-  return (static_cast<double>(per_run) + packing * static_cast<double>(depth * vectors)) * static_cast<double>(runs);
+  return (static_cast<double>(per_run) + packing * static_cast<double>(depth * vectors)) *
+         static_cast<double>(runs);
 }
 
 double price_dots(const ContractionPlan& plan, const MatmulKernels& kernels) {
   const int64_t rows = plan.rows.count(), run = plan.depth.run(), runs = plan.depth.count() / run;
   const int64_t tiles = divide_up(rows, kernels.dot_rows);
   const int64_t steps = runs * (run / kernels.lanes + (run % kernels.lanes == 0 ? 0 : 3));
-  const int64_t per_columns = steps * std::max(2 * rows, 4 * tiles) * 17 / 16 + 8 * runs * tiles +
-                              (10 * rows + 10 * tiles + 15) * divide_up(plan.depth.count(), kDotDepth);
-  return static_cast<double>(per_columns) * static_cast<double>(divide_up(plan.columns.count(), kDotColumns));
+  const int64_t per_columns =
+      steps * std::max(2 * rows, 4 * tiles) * 17 / 16 + 8 * runs * tiles +
+      (10 * rows + 10 * tiles + 15) * divide_up(plan.depth.count(), kDotDepth);
+  return static_cast<double>(per_columns) *
+         static_cast<double>(divide_up(plan.columns.count(), kDotColumns));
 }
 
 // The plan in that form, with b copied first or as it is. It costs infinity if it cannot run.
-ContractionPlan consider(ContractionPlan plan, bool copies_b, const Side& a, Side b, Side c, bool c_is_fixed,
-                         const Ints& taps, const MatmulKernels& kernels) {
+ContractionPlan consider(ContractionPlan plan, bool copies_b, const Side& a, Side b, Side c,
+                         bool c_is_fixed, const Ints& taps, const MatmulKernels& kernels) {
   const Ints batch = c.in_memory_order([&](int64_t label) { return a.has(label) && b.has(label); });
-  const Ints rows = joined(a.in_memory_order([&](int64_t label) { return !b.has(label) && index_of(taps, label) < 0; }), taps);
+  const Ints rows = joined(
+      a.in_memory_order([&](int64_t label) { return !b.has(label) && index_of(taps, label) < 0; }),
+      taps);
   const bool is_dots = plan.form == Form::dots;
-  const Ints depth = (is_dots || copies_b ? a : b).in_memory_order([&](int64_t label) { return !c.has(label); });
-  const Ints columns = (copies_b || c_is_fixed ? c : b).in_memory_order([&](int64_t label) { return !a.has(label); });
+  const Ints depth =
+      (is_dots || copies_b ? a : b).in_memory_order([&](int64_t label) { return !c.has(label); });
+  const Ints columns = (copies_b || c_is_fixed ? c : b).in_memory_order([&](int64_t label) {
+    return !a.has(label);
+  });
   if (copies_b) {
     plan.b_order = b.arrange(is_dots ? joined(columns, depth) : joined(depth, columns));
     plan.cycles += copy_cycles(b.layout.count(), kernels);
@@ -106,7 +124,8 @@ ContractionPlan consider(ContractionPlan plan, bool copies_b, const Side& a, Sid
   plan.columns = group_of(columns, a, b, c);
   plan.depth = group_of(depth, a, b, c);
   const AxisGroup& vectors = is_dots ? plan.depth : plan.columns;
-  if (is_dots && (vectors.run() < kernels.lanes || vectors.a.strides.back() != 1 || vectors.b.strides.back() != 1)) {
+  if (is_dots && (vectors.run() < kernels.lanes || vectors.a.strides.back() != 1 ||
+                  vectors.b.strides.back() != 1)) {
     plan.cycles = INFINITY;
     return plan;
   }
@@ -116,17 +135,20 @@ ContractionPlan consider(ContractionPlan plan, bool copies_b, const Side& a, Sid
       layout->strides.push_back(1);
     }
   }
-  plan.cycles += static_cast<double>(plan.batch.count()) * (is_dots ? price_dots(plan, kernels) : price_panels(plan, kernels));
+  plan.cycles += static_cast<double>(plan.batch.count()) *
+                 (is_dots ? price_dots(plan, kernels) : price_panels(plan, kernels));
   return plan;
 }
 
 }  // namespace
 
 ContractionPlan plan_contraction(const Labels& labels, const Layout& first, const Layout& second,
-                                 const MatmulKernels& kernels, const std::optional<Layout>& c, int taps) {
+                                 const MatmulKernels& kernels, const std::optional<Layout>& c,
+                                 int taps) {
   const Side sides[] = {{labels.a, first}, {labels.b, second}};
   Ints sizes;
-  for (const int64_t label : labels.result) sizes.push_back(sides[sides[0].has(label) ? 0 : 1].size(label));
+  for (const int64_t label : labels.result)
+    sizes.push_back(sides[sides[0].has(label) ? 0 : 1].size(label));
   const Side result{labels.result, c.value_or(Layout::dense(sizes))};
   const Ints tap_labels = part_of(labels.result, labels.result.size() - taps);
   ContractionPlan best{.cycles = INFINITY};
@@ -135,7 +157,8 @@ ContractionPlan plan_contraction(const Labels& labels, const Layout& first, cons
     if (taps > 0 && !a.has(tap_labels[0])) continue;
     for (const Form form : {Form::panels, Form::dots}) {
       for (const bool copies_b : {false, true}) {
-        ContractionPlan plan = consider({form, swapped}, copies_b, a, b, result, c.has_value(), tap_labels, kernels);
+        ContractionPlan plan =
+            consider({form, swapped}, copies_b, a, b, result, c.has_value(), tap_labels, kernels);
         if (plan.cycles < best.cycles) best = std::move(plan);
       }
     }

@@ -10,6 +10,7 @@ namespace lazygrad::cpu {
 // Some of a contraction's axes, as they lie in its operands a and b and in its result c.
 struct AxisGroup {
   Layout a, b, c;
+  Ints result_axes = {};  // Before any were merged.
   int64_t count() const { return a.count(); }
   int64_t run() const { return a.sizes.back(); }  // The size of the innermost.
 };
@@ -18,19 +19,20 @@ struct ContractionPlan {
   // Panels multiply elements of a by vectors along b's columns. Dots run vectors along the depth.
   enum class Form { panels, dots };
   Form form = Form::panels;
-  bool swapped = false;           // Whether a is the second operand.
-  Ints b_order = {};  // If set, b is first copied into this order.
-  Ints c_order = {};              // Empty for row-major.
+  bool swapped = false;  // Whether a is the second operand.
+  Ints b_order = {};     // If set, b is first copied into this order.
+  Ints c_order = {};     // Empty for row-major.
   AxisGroup batch = {}, rows = {}, columns = {}, depth = {};
-  bool packs = false;  // Whether each panel of b is copied before use.
-  int64_t vectors = 1;  // In a whole panel.
+  bool packs_a = false, packs_b = false;  // Whether each block or panel is copied before use.
+  int64_t vectors = 1;                    // In a whole panel.
   double cycles = 0;
 };
 
 // `c` is the result's layout if it must have one. With `taps`, the result's last axes overlap
 // others in memory, and that many of them are kept as the innermost rows.
 ContractionPlan plan_contraction(const Labels& labels, const Layout& first, const Layout& second,
-                                 const MatmulKernels& kernels, const std::optional<Layout>& c, int taps = 0);
+                                 const MatmulKernels& kernels, const std::optional<Layout>& c,
+                                 int taps = 0);
 
 inline constexpr int64_t kPanelDepth = 288, kDotDepth = 1024;  // Per pass, to stay in the cache.
 

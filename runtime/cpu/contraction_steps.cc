@@ -14,114 +14,188 @@ Layout without_run(Layout layout) {
   return layout;
 }
 
-class Contraction {
- public:
-  // With `overlap`, results are added to c, and each that many rows may overlap in it.
-  Contraction(const ContractionPlan& plan, const Array& a, const Array& b, const Array& c, int64_t overlap)
-      : kernels_(find_matmul_kernels(c.dtype)),
-        a_(a), b_(b), c_(c),
-        size_(size_of(c.dtype)),
-        is_dots_(plan.form == ContractionPlan::Form::dots),
-        adds_(overlap > 0),
-        cycles_(static_cast<int64_t>(plan.cycles)),
-        batches_{plan.batch.a.offsets(), plan.batch.b.offsets(), plan.batch.c.offsets()},
-        a_rows_(plan.rows.a.offsets()),
-        c_rows_(plan.rows.c.offsets()) {
-    is_dots_ ? prepare_dots(plan) : prepare_panels(plan);
-    const int64_t rows = std::ssize(a_rows_), depth = divide_up(plan.depth.count(), std::ssize(passes_) - 1);
-    // Overlapping rows stay in one block, and blocks are all that threads can then share.
-    const int64_t most = adds_ ? 72 : std::max<int64_t>(kRowBlockBytes / size_ / depth, 12);
-    const int64_t blocks = divide_up(rows, std::min<int64_t>(most, 512));
-    block_rows_ = round_up(divide_up(rows, blocks), adds_ ? overlap : kMaxTileRows);
-    row_blocks_ = divide_up(rows, block_rows_);
+// Some rows as tiles of nearly equal height: those before `middle` have one row more.
+struct Tiling {
+  Tiling() = default;
+  Tiling(int64_t rows, int64_t most)
+      : rows(rows),
+        height(rows / divide_up(rows, most)),
+        middle(rows % divide_up(rows, most) * (height + 1)) {}
+
+  template <class Job, class KernelOf>
+  void run(const Job& job, KernelOf kernel_of) const {
+    if (middle > 0) kernel_of(height + 1)(job, 0, middle);
+    kernel_of(height)(job, middle, rows);
   }
 
-  int64_t scratch_bytes() const { return kPanelDepth * kMaxTileVectors * kernels_.lanes * size_; }
+  int64_t rows = 0, height = 0, middle = 0;
+};
+
+// One of a product's arrays, and where its matrices, rows and columns start.
+struct Matrices {
+  Address address;
+  Ints batches, rows, columns;
+  int64_t step;  // Between the columns of a panel.
+};
+
+// Computes c = a * b + d. With `overlap`, d is c, and each that many rows may overlap in it.
+class Contraction {
+ public:
+  Contraction(const ContractionPlan& plan, Matrices a, Matrices b, Matrices c,
+              std::optional<Matrices> d, DType dtype, int64_t overlap)
+      : kernels_(find_matmul_kernels(dtype)),
+        a_(std::move(a)),
+        b_(std::move(b)),
+        c_(std::move(c)),
+        d_(std::move(d)),
+        size_(size_of(dtype)),
+        is_dots_(plan.form == ContractionPlan::Form::dots),
+        overlaps_(overlap > 0),
+        cycles_(static_cast<int64_t>(plan.cycles)) {
+    is_dots_ ? prepare_dots(plan) : prepare_panels(plan);
+    const int64_t rows = plan.rows.count(),
+                  depth = divide_up(plan.depth.count(), std::ssize(passes_) - 1);
+    // Overlapping rows stay in one block, and blocks are all that threads can then share.
+    const int64_t most =
+        overlaps_ ? 72 : std::clamp<int64_t>(kRowBlockBytes / size_ / depth, 12, 512);
+    block_rows_ = std::min(
+        rows, round_up(divide_up(rows, divide_up(rows, most)), overlaps_ ? overlap : kMaxTileRows));
+    row_blocks_ = divide_up(rows, block_rows_);
+    tilings_ = {Tiling(block_rows_, tile_rows_),
+                Tiling(rows - (row_blocks_ - 1) * block_rows_, tile_rows_)};
+    if (plan.packs_a) prepare_packed_rows(plan, depth);
+  }
+
+  int64_t scratch_bytes() const { return panel_bytes_ + block_bytes_; }
 
   absl::Status operator()(const Frame& frame) const {
-    const int64_t shared = adds_ ? 1 : strips_;
-    frame.share(std::ssize(batches_[0]) * row_blocks_ * shared, cycles_, [&](int64_t begin, int64_t end, int thread) {
-      for (int64_t block = begin / shared; block * shared < end; ++block) {
-        const int64_t batch = block / row_blocks_, row = block % row_blocks_ * block_rows_;
-        const Block at{frame.at(a_) + batches_[0][batch] * size_, frame.at(b_) + batches_[1][batch] * size_,
-                       frame.at(c_) + batches_[2][batch] * size_, row, std::min(block_rows_, std::ssize(a_rows_) - row),
-                       std::max<int64_t>(begin - block * shared, 0), adds_ ? strips_ : std::min(end - block * shared, shared)};
-        for (size_t pass = 0; pass + 1 < passes_.size(); ++pass) {
-          is_dots_ ? run_dots(at, pass) : run_panels(at, pass, frame.scratch(thread));
-        }
-      }
-    });
+    const int64_t shared = overlaps_ ? 1 : strips_;
+    frame.share(std::ssize(c_.batches) * row_blocks_ * shared, cycles_,
+                [&](int64_t begin, int64_t end, int thread) {
+                  for (int64_t block = begin / shared; block * shared < end; ++block) {
+                    const int64_t batch = block / row_blocks_,
+                                  row = block % row_blocks_ * block_rows_;
+                    const auto matrix = [&](const Matrices& x) {
+                      return frame.at(x.address) + x.batches[batch] * size_;
+                    };
+                    Block at{matrix(a_),
+                             matrix(b_),
+                             matrix(c_),
+                             d_ ? matrix(*d_) : nullptr,
+                             d_ ? &*d_ : &c_,
+                             row,
+                             tilings_[block % row_blocks_ + 1 == row_blocks_ ? 1 : 0],
+                             std::max<int64_t>(begin - block * shared, 0),
+                             overlaps_ ? strips_ : std::min(end - block * shared, shared)};
+                    for (size_t pass = 0; pass + 1 < passes_.size(); ++pass) {
+                      is_dots_ ? run_dots(at, pass) : run_panels(at, pass, frame.scratch(thread));
+                      at.d = at.c;
+                      at.addend = &c_;
+                    }
+                  }
+                });
     return absl::OkStatus();
   }
 
  private:
   // Some rows and some strips of columns, of one matrix of the batch.
   struct Block {
-    std::byte *a, *b, *c;
-    int64_t first_row, rows, first_strip, end_strip;
+    std::byte *a, *b, *c, *d;
+    const Matrices* addend;
+    int64_t first_row;
+    const Tiling& tiling;
+    int64_t first_strip, end_strip;
   };
   // One strip within a run of the columns.
   struct Panel {
     int64_t first, columns, vectors;
     bool packs;
   };
-  // Some rows as tiles of nearly equal height: `tall` of them have one row more than the rest.
-  struct Tiling {
-    Tiling(int64_t rows, int64_t most) : count(divide_up(rows, most)), height(rows / count), tall(rows % count) {}
-    template <class Job, class KernelOf>
-    void run(Job job, KernelOf kernel_of) const {
-      if (job.tiles = tall; tall > 0) kernel_of(height + 1)(job);
-      job.a_rows += tall * (height + 1);
-      job.c_rows += tall * (height + 1);
-      job.tiles = count - tall;
-      kernel_of(height)(job);
-    }
-    int64_t count, height, tall;
-  };
+
+  JobRows rows_of(const Block& at) const {
+    return {at.a,
+            at.d,
+            at.c,
+            &a_.rows[at.first_row],
+            &at.addend->rows[at.first_row],
+            &c_.rows[at.first_row]};
+  }
 
   void prepare_panels(const ContractionPlan& plan) {
     a_depth_ = plan.depth.a.offsets();
     b_depth_ = plan.depth.b.offsets();
     is_depth_even_ = plan.depth.b.rank() == 1;
-    const int64_t depth = plan.depth.count(), passes = divide_up(depth, kPanelDepth);
+    const int64_t depth = plan.depth.count(), passes = divide_up(depth, kPanelDepth),
+                  lanes = kernels_.lanes;
     for (int64_t pass = 0; pass <= passes; ++pass) passes_.push_back(depth * pass / passes);
-    b_columns_ = without_run(plan.columns.b).offsets();
-    c_columns_ = without_run(plan.columns.c).offsets();
-    column_stride_ = plan.columns.b.strides.back();
-    for (tile_rows_ = kMaxTileRows; kernels_.panel[tile_rows_][plan.vectors] == nullptr;) --tile_rows_;
-    for (int64_t first = 0, run = plan.columns.run(); first < run; first += panels_.back().columns) {
-      int64_t vectors = std::min(plan.vectors, divide_up(run - first, kernels_.lanes));
-      while (kernels_.panel[1][vectors] == nullptr) --vectors;
-      const int64_t width = vectors * kernels_.lanes, columns = std::min(width, run - first);
-      panels_.push_back({first, columns, vectors, plan.packs || columns < width});
+    for (tile_rows_ = kMaxTileRows; kernels_.panel[tile_rows_][plan.vectors] == nullptr;)
+      --tile_rows_;
+    for (int64_t first = 0, run = plan.columns.run(); first < run;
+         first += panels_.back().columns) {
+      int64_t vectors = std::min(plan.vectors, divide_up(run - first, lanes));
+      // No panel is left narrower than a vector, unless the whole run is.
+      const auto leaves_sliver = [&] {
+        return run - first > vectors * lanes && run - first < (vectors + 1) * lanes;
+      };
+      while (kernels_.panel[1][vectors] == nullptr || (vectors > 1 && leaves_sliver())) --vectors;
+      const int64_t columns = std::min(vectors * lanes, run - first);
+      panels_.push_back({first, columns, vectors, plan.packs_b || columns < lanes});
       if (!panels_.back().packs || !packed_depth_[vectors].empty()) continue;
-      packed_depth_[vectors] = Layout{{std::min(depth, kPanelDepth)}, {width}}.offsets();
+      packed_depth_[vectors] = Layout{{std::min(depth, kPanelDepth)}, {vectors * lanes}}.offsets();
+      panel_bytes_ = std::max(
+          panel_bytes_,
+          round_up(std::ssize(packed_depth_[vectors]) * vectors * lanes * size_, kAlignment));
     }
-    strips_ = std::ssize(b_columns_) * std::ssize(panels_);
+    strips_ = std::ssize(c_.columns) * std::ssize(panels_);
+  }
+
+  // The copy keeps a's order, with an odd number of cache lines between its rows or its columns.
+  void prepare_packed_rows(const ContractionPlan& plan, int64_t depth) {
+    const int64_t line = kAlignment / size_, row = plan.rows.a.strides[0],
+                  step = plan.depth.a.strides[0];
+    const bool by_row = row != 1;
+    const int64_t spacing = (divide_up(by_row ? depth : block_rows_, line) | 1) * line;
+    packed_a_rows_ = Layout{{block_rows_}, {by_row ? spacing : 1}}.offsets();
+    packed_a_depth_ = Layout{{depth}, {by_row ? 1 : spacing}}.offsets();
+    block_bytes_ = spacing * (by_row ? block_rows_ : depth) * size_;
+    pack_a_ = {.run = find_kernel("copy", size_ == 4 ? DType::f32 : DType::f64),
+               .out = {0, 0, spacing * size_, size_},
+               .in = {{{1, 0, (by_row ? row : step) * size_, (by_row ? step : row) * size_}}}};
+    packs_by_row_ = by_row;
   }
 
   void run_panels(const Block& at, size_t pass, std::byte* scratch) const {
-    const Tiling tiling(at.rows, tile_rows_);
     const int64_t k = passes_[pass], depth = passes_[pass + 1] - k;
+    PanelJob job{rows_of(at), nullptr, &a_depth_[k], nullptr, depth, 0, at.addend->step};
+    if (pack_a_.run != nullptr) {
+      Instruction copy = pack_a_;
+      copy.rows = packs_by_row_ ? at.tiling.rows : depth;
+      copy.columns = packs_by_row_ ? depth : at.tiling.rows;
+      std::byte* const bases[] = {scratch + panel_bytes_,
+                                  at.a + (job.a_rows[0] + job.a_depth[0]) * size_};
+      copy.run(copy, bases);
+      job.a = bases[0];
+      job.a_rows = packed_a_rows_.data();
+      job.a_depth = packed_a_depth_.data();
+    }
     int64_t run = at.first_strip / std::ssize(panels_);
     const Panel* panel = &panels_[at.first_strip % std::ssize(panels_)];
     for (int64_t strip = at.first_strip; strip < at.end_strip; ++strip) {
-      PanelJob job{.a = at.a,
-                   .b = at.b + (b_columns_[run] + panel->first * column_stride_) * size_,
-                   .c = at.c + (c_columns_[run] + panel->first) * size_,
-                   .a_rows = &a_rows_[at.first_row],
-                   .c_rows = &c_rows_[at.first_row],
-                   .a_depth = &a_depth_[k],
-                   .b_depth = &b_depth_[k],
-                   .depth = depth,
-                   .columns = panel->columns,
-                   .accumulate = adds_ || pass > 0};
+      const auto start = [&](const Matrices& x) {
+        return (x.columns[run] + panel->first * x.step) * size_;
+      };
+      job.b = at.b + start(b_);
+      job.c = at.c + start(c_);
+      job.d = at.d != nullptr ? at.d + start(*at.addend) : nullptr;
+      job.b_depth = &b_depth_[k];
+      job.columns = panel->columns;
       if (panel->packs) {
-        kernels_.pack({job.b, scratch, job.b_depth, depth, job.columns, column_stride_, panel->vectors * kernels_.lanes, is_depth_even_});
+        kernels_.pack({job.b, scratch, job.b_depth, depth, job.columns, b_.step,
+                       panel->vectors * kernels_.lanes, is_depth_even_});
         job.b = scratch;
         job.b_depth = packed_depth_[panel->vectors].data();
       }
-      tiling.run(job, [&](int64_t rows) { return kernels_.panel[rows][panel->vectors]; });
+      at.tiling.run(job, [&](int64_t rows) { return kernels_.panel[rows][panel->vectors]; });
       if (panel++ == &panels_.back()) {
         panel = panels_.data();
         ++run;
@@ -131,61 +205,99 @@ class Contraction {
 
   void prepare_dots(const ContractionPlan& plan) {
     const Ints a = without_run(plan.depth.a).offsets(), b = without_run(plan.depth.b).offsets();
-    const int64_t run = plan.depth.run(), longest = round_up(divide_up(run, divide_up(run, kDotDepth)), kBlock);
+    const int64_t run = plan.depth.run(),
+                  longest = round_up(divide_up(run, divide_up(run, kDotDepth)), kBlock);
     for (size_t i = 0; i < a.size(); ++i) {
-      for (int64_t k = 0; k < run; k += longest) segments_.push_back({a[i] + k, b[i] + k, std::min(longest, run - k)});
+      for (int64_t k = 0; k < run; k += longest)
+        segments_.push_back({a[i] + k, b[i] + k, std::min(longest, run - k)});
     }
-    for (int64_t first = 0; first < std::ssize(segments_); first += kDotDepth / longest) passes_.push_back(first);
+    for (int64_t first = 0; first < std::ssize(segments_); first += kDotDepth / longest)
+      passes_.push_back(first);
     passes_.push_back(std::ssize(segments_));
-    b_columns_ = plan.columns.b.offsets();
-    c_columns_ = plan.columns.c.offsets();
-    strips_ = divide_up(std::ssize(b_columns_), kDotColumns);
+    tile_rows_ = kernels_.dot_rows;
+    strips_ = divide_up(std::ssize(c_.columns), kDotColumns);
+    is_contiguous_ =
+        c_.columns == count_up(0, std::ssize(c_.columns)) && (!d_ || d_->columns == c_.columns);
   }
 
   void run_dots(const Block& at, size_t pass) const {
-    const Tiling tiling(at.rows, kernels_.dot_rows);
-    for (int64_t column = at.first_strip * kDotColumns; column < at.end_strip * kDotColumns; column += kDotColumns) {
-      const DotJob job{.a = at.a,
-                       .b = at.b,
-                       .c = at.c,
-                       .a_rows = &a_rows_[at.first_row],
-                       .c_rows = &c_rows_[at.first_row],
-                       .b_columns = &b_columns_[column],
-                       .c_columns = &c_columns_[column],
-                       .segments = &segments_[passes_[pass]],
-                       .segment_count = passes_[pass + 1] - passes_[pass],
-                       .columns = std::min<int64_t>(kDotColumns, std::ssize(b_columns_) - column),
-                       .accumulate = adds_ || pass > 0};
-      tiling.run(job, [&](int64_t rows) { return kernels_.dot[rows]; });
+    // Few enough columns at once for both heights of tile to find them in the cache.
+    const int64_t end = std::min(at.end_strip * kDotColumns, std::ssize(c_.columns));
+    const int64_t together = at.tiling.middle > 0 ? kDotColumns : end;
+    for (int64_t column = at.first_strip * kDotColumns; column < end; column += together) {
+      const DotJob job{rows_of(at),
+                       at.b,
+                       &b_.columns[column],
+                       &at.addend->columns[column],
+                       &c_.columns[column],
+                       &segments_[passes_[pass]],
+                       passes_[pass + 1] - passes_[pass],
+                       std::min(together, end - column),
+                       is_contiguous_};
+      at.tiling.run(job, [&](int64_t rows) { return kernels_.dot[rows]; });
     }
   }
 
   const MatmulKernels& kernels_;
-  Address a_, b_, c_;
+  Matrices a_, b_, c_;
+  std::optional<Matrices> d_;
   int64_t size_;
-  bool is_dots_, adds_;
+  bool is_dots_, overlaps_;
   int64_t cycles_;
-  std::array<Ints, 3> batches_;
-  Ints a_rows_, c_rows_, b_columns_, c_columns_;
   Ints passes_;  // Where each pass over the depth starts, and the last ends.
-  int64_t block_rows_ = 0, row_blocks_ = 0, strips_ = 0;
+  int64_t tile_rows_ = 0, block_rows_ = 0, row_blocks_ = 0, strips_ = 0;
+  std::array<Tiling, 2> tilings_;  // Of a whole block, and of the last.
 
-  Ints a_depth_, b_depth_;
+  Ints a_depth_, b_depth_, packed_a_rows_, packed_a_depth_;
   std::array<Ints, kMaxTileVectors + 1> packed_depth_;
   std::vector<Panel> panels_;
-  int64_t column_stride_ = 1, tile_rows_ = 0;
-  bool is_depth_even_ = false;
+  Instruction pack_a_;
+  int64_t panel_bytes_ = 0, block_bytes_ = 0;
+  bool is_depth_even_ = false, packs_by_row_ = false;
 
   std::vector<Segment> segments_;
+  bool is_contiguous_ = false;
 };
 
-void emit_contraction(const Lowered& op, const ContractionPlan& plan, const Array& c, int64_t overlap = 0) {
+Matrices matrices_of(const ContractionPlan& plan, const Array& array, const Layout& batch,
+                     const Layout& rows, const Layout& columns) {
+  const bool is_dots = plan.form == ContractionPlan::Form::dots;
+  return {array, batch.offsets(), rows.offsets(),
+          (is_dots ? columns : without_run(columns)).offsets(), columns.strides.back()};
+}
+
+// An array in the result's shape, if the kernels can add it as it lies.
+std::optional<Matrices> as_addend(const ContractionPlan& plan, const Array& d) {
+  const auto along = [&](const AxisGroup& group) {
+    Layout layout = d.layout.permute(group.result_axes);
+    layout.offset = 0;
+    return layout;
+  };
+  std::optional<Layout> columns = along(plan.columns).reshaped(plan.columns.c.sizes);
+  if (columns && plan.columns.run() == 1) columns->strides.back() = 1;
+  if (!columns || (columns->strides.back() != 0 && columns->strides.back() != 1))
+    return std::nullopt;
+  return matrices_of(plan, d, along(plan.batch), along(plan.rows), *columns);
+}
+
+void emit_contraction(const Lowered& op, const ContractionPlan& plan, const Array& c,
+                      int64_t overlap = 0) {
   const Array& a = op.x[plan.swapped ? 1 : 0];
   Array b = op.x[plan.swapped ? 0 : 1];
   if (!plan.b_order.empty()) b = in_order(op.program, b, plan.b_order);
-  Contraction step(plan, a, b, c, overlap);
+  const Matrices result = matrices_of(plan, c, plan.batch.c, plan.rows.c, plan.columns.c);
+  std::optional<Matrices> addend;
+  if (op.x.size() > 2)
+    addend = as_addend(plan, op.x[2].with(op.x[2].layout.broadcast(c.layout.sizes)));
+  if (op.x.size() > 2 && !addend) emit_copy(op.program, op.x[2], c);
+  if (!addend && (op.x.size() > 2 || overlap > 0)) addend = result;
+  const Layout none = Layout::dense({1});
+  Contraction step(plan, matrices_of(plan, a, plan.batch.a, plan.rows.a, none),
+                   matrices_of(plan, b, plan.batch.b, none, plan.columns.b), result,
+                   std::move(addend), c.dtype, overlap);
   const int64_t scratch_bytes = step.scratch_bytes();
-  op.program.emit(plan.form == ContractionPlan::Form::dots ? "dots" : "panels", {a, b, c}, std::move(step), scratch_bytes);
+  op.program.emit(plan.form == ContractionPlan::Form::dots ? "dots" : "panels",
+                  joined(op.x, {b, c}), std::move(step), scratch_bytes);
 }
 
 }  // namespace
@@ -193,11 +305,13 @@ void emit_contraction(const Lowered& op, const ContractionPlan& plan, const Arra
 Arrays lower_contract(const Lowered& op) {
   const DType dtype = op.node.dtype();
   const auto plan_for = [&](const std::optional<Layout>& c) {
-    return plan_contraction(labels_of(op.node), op.x[0].layout, op.x[1].layout, find_matmul_kernels(dtype), c);
+    return plan_contraction(labels_of(op.node), op.x[0].layout, op.x[1].layout,
+                            find_matmul_kernels(dtype), c);
   };
   const ContractionPlan free = plan_for(std::nullopt);
   if (const std::optional<Array>& destination = op.destinations[0]) {
-    if (const ContractionPlan direct = plan_for(destination->layout); direct.cycles <= free.cycles * 1.05) {
+    if (const ContractionPlan direct = plan_for(destination->layout);
+        direct.cycles <= free.cycles * 1.05) {
       emit_contraction(op, direct, *destination);
       return {*destination};
     }
@@ -227,10 +341,11 @@ Array lower_folded_contract(const Lowered& op, const NodeData& fold) {
   const Array c = y.with(fold.op->placements(fold, y.layout)[0]);
   const Ints& window = fold.get<Ints>("sizes");
   emit_zeros(op.program, y);
-  emit_contraction(op,
-                   plan_contraction(labels_of(op.node), op.x[0].layout, op.x[1].layout, find_matmul_kernels(y.dtype),
-                                    c.layout, static_cast<int>(window.size())),
-                   c, product(window));
+  emit_contraction(
+      op,
+      plan_contraction(labels_of(op.node), op.x[0].layout, op.x[1].layout,
+                       find_matmul_kernels(y.dtype), c.layout, static_cast<int>(window.size())),
+      c, product(window));
   return y;
 }
 

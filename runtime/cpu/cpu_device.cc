@@ -15,15 +15,19 @@ class CpuDevice : public Device {
 
   std::string name() const override { return "cpu"; }
 
-  bool takes_whole(const NodeData& composite) const override { return cpu::find_lowering(composite) != nullptr; }
+  bool takes_whole(const NodeData& composite) const override {
+    return cpu::find_lowering(composite) != nullptr;
+  }
 
   std::optional<std::string> refusal(const NodeData& node) const override {
     const auto is_empty = [](const Value& x) { return x.shape().count() == 0; };
     if (node.op->view != nullptr) return std::nullopt;
-    if (node.shape().count() == 0 || std::any_of(node.operands.begin(), node.operands.end(), is_empty)) {
+    if (node.shape().count() == 0 ||
+        std::any_of(node.operands.begin(), node.operands.end(), is_empty)) {
       return "it has no kernels for empty values";
     }
-    if (node.op->elementwise || is_reduction(node) || cpu::find_lowering(node) != nullptr) return std::nullopt;
+    if (node.op->elementwise || is_reduction(node) || cpu::find_lowering(node) != nullptr)
+      return std::nullopt;
     return str("it has no kernel for it in ", node.dtype());
   }
 
@@ -31,7 +35,9 @@ class CpuDevice : public Device {
     Part part = given;
     const Nodes widened = widen_halves(part.graph, part.function.results);
     LG_RETURN_IF_ERROR(first_error(widened));
-    part.function.results = to_values(fuse(part.graph, to_values(widened), options_.fuse));
+    part.function.results =
+        to_values(options_.fuse ? absorb_addends(part.graph, to_values(widened)) : widened);
+    part.function.results = to_values(fuse(part.graph, part.function.results, options_.fuse));
     cpu::ProgramBuilder program(pool_, part.log);
     cpu::lower(part, program);
     return std::move(program).finish(options_.reuse_buffers);

@@ -28,7 +28,8 @@ Selected select_kernel(const NodeData& node, ValueMap<int>& users) {
       continue;
     }
     const bool is_first = i == 0 || node.is("add") || node.is("multiply");
-    const std::string name = std::string(node.op->name).append(is_first ? "(" : "(,").append(inner.op->name).append(")");
+    const std::string name =
+        std::string(node.op->name).append(is_first ? "(" : "(,").append(inner.op->name).append(")");
     if (const InstructionKernel both = find_vector_kernel(name, dtype)) {
       return {both, joined(joined(inner.operands, part_of(x, 0, i)), part_of(x, i + 1))};
     }
@@ -49,7 +50,8 @@ Ints loop_sizes(const std::vector<NodePtr>& nodes) {
   for (const NodePtr& node : nodes) {
     const Shape& shape = node->shape();
     reversed.resize(std::max<size_t>(reversed.size(), shape.rank()), 1);
-    for (int i = 0; i < shape.rank(); ++i) reversed[i] = std::max(reversed[i], shape[-1 - i].size());
+    for (int i = 0; i < shape.rank(); ++i)
+      reversed[i] = std::max(reversed[i], shape[-1 - i].size());
   }
   return {reversed.rbegin(), reversed.rend()};
 }
@@ -74,10 +76,12 @@ Arrays lower_fused(const Lowered& op) {
   NodeMap<size_t> term_of;
   for (size_t i = 0; i < region.parameters.size(); ++i) {
     const Tensor* constant = constant_of(op.node.operands[i]);
-    term_of[region.parameters[i].node.get()] =
-        constant != nullptr && constant->size() == 1
-            ? loop.add({.kind = Term::Kind::constant, .dtype = constant->dtype(), .flat = flat_axes({}, rank), .value = *constant})
-            : loop.load(op.x[i]);
+    term_of[region.parameters[i].node.get()] = constant != nullptr && constant->size() == 1
+                                                   ? loop.add({.kind = Term::Kind::constant,
+                                                               .dtype = constant->dtype(),
+                                                               .flat = flat_axes({}, rank),
+                                                               .value = *constant})
+                                                   : loop.load(op.x[i]);
   }
   for (const NodePtr& node : nodes) {
     if (node->operands.empty() || !selected.contains(node.get())) continue;
@@ -100,7 +104,9 @@ Arrays lower_fused(const Lowered& op) {
       if (axis >= added) own_order.push_back(axis - added);
     }
     const std::optional<Array>& destination = op.destinations[i];
-    results.push_back(destination ? *destination : op.program.temporary(result.dtype(), result.shape().sizes(), own_order));
+    results.push_back(
+        destination ? *destination
+                    : op.program.temporary(result.dtype(), result.shape().sizes(), own_order));
     loop.store(term_of[result.node.get()], results.back());
   }
   emit_loop(op.program, std::move(loop));

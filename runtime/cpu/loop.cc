@@ -8,8 +8,10 @@
 namespace lazygrad::cpu {
 namespace {
 
-// A few values of this size fit in the first-level cache, and one hides an instruction's overhead.
-constexpr int64_t kTileBytes = 6144, kCopyTileBytes = 16384;
+// A tile of each value in use should fit in the first-level cache, and yet be large enough to hide
+// an instruction's overhead.
+constexpr int64_t kCacheBytes = 32768, kLeastTileBytes = 2048, kMostTileBytes = 8192;
+constexpr int64_t kPrefetchFromElements = 1 << 16;
 // A reduction over more than a tile leaves partial results, at most one for this many elements.
 constexpr int64_t kLeastReduced = 8;
 
@@ -27,7 +29,8 @@ void simplify_axes(Loop& loop) {
   const Ints order = loop.best_order();
   const std::vector<Array*> arrays = arrays_of(loop);
   std::vector<Layout> layouts;
-  for (const Array* array : arrays) layouts.push_back(array->layout.broadcast(loop.sizes).permute(order));
+  for (const Array* array : arrays)
+    layouts.push_back(array->layout.broadcast(loop.sizes).permute(order));
   // Each set of flat axes joins in as a layout that has no stride along them.
   std::map<AxisSet, size_t> stand_in;
   for (const Term& term : loop.terms) {
@@ -42,7 +45,8 @@ void simplify_axes(Loop& loop) {
   for (Term& term : loop.terms) {
     const Ints& strides = layouts[stand_in[term.flat]].strides;
     term.flat = 0;
-    for (size_t axis = 0; axis < strides.size(); ++axis) term.flat |= AxisSet{strides[axis] == 0} << axis;
+    for (size_t axis = 0; axis < strides.size(); ++axis)
+      term.flat |= AxisSet{strides[axis] == 0} << axis;
   }
 }
 
@@ -51,16 +55,20 @@ Ints least_extents(Loop& loop) {
   const Ints& sizes = loop.sizes;
   const int last = static_cast<int>(sizes.size()) - 1;
   Ints extents(sizes.size(), 1);
-  const auto at_least = [&](int64_t axis, int64_t extent) { extents[axis] = std::max(extents[axis], std::min(sizes[axis], extent)); };
+  const auto at_least = [&](int64_t axis, int64_t extent) {
+    extents[axis] = std::max(extents[axis], std::min(sizes[axis], extent));
+  };
   for (const Term& term : loop.terms) {
     AxisSet whole = term.kind == Term::Kind::map ? term.flat : 0;
     for (const size_t operand : term.operands) {
       if (loop.terms[operand].kind == Term::Kind::reduce) whole |= loop.terms[operand].flat;
     }
-    for (int axis = 0; axis <= last; ++axis) at_least(axis, has_axis(whole, axis) ? sizes[axis] : 1);
+    for (int axis = 0; axis <= last; ++axis)
+      at_least(axis, has_axis(whole, axis) ? sizes[axis] : 1);
   }
   at_least(last, kBlock);
-  for (const Array* array : arrays_of(loop)) {  // A transposed array is read a cache line at a time.
+  for (const Array* array :
+       arrays_of(loop)) {  // A transposed array is read a cache line at a time.
     const int64_t axis = index_of(array->layout.strides, 1);
     if (axis >= 0 && array->layout.strides[last] != 0) at_least(axis, 2 * kBlock);
   }
@@ -78,19 +86,25 @@ Ints least_extents(Loop& loop) {
 
 Ints tile_extents(Loop& loop) {
   int64_t widest = 4;
-  for (const Term& term : loop.terms) widest = std::max(widest, is_float(term.dtype) ? size_of(term.dtype) : 0);
-  const int64_t budget = (loop.terms.size() <= 2 ? kCopyTileBytes : kTileBytes) / widest;
+  for (const Term& term : loop.terms)
+    widest = std::max(widest, is_float(term.dtype) ? size_of(term.dtype) : 0);
+  const int64_t in_use = std::ssize(arrays_of(loop)) + 2;
+  const int64_t budget =
+      std::clamp<int64_t>(kCacheBytes / in_use, kLeastTileBytes, kMostTileBytes) / widest;
   if (product(loop.sizes) <= budget * 3 / 2) return loop.sizes;
   Ints extents = least_extents(loop);
   for (size_t axis = extents.size(); axis-- > 0;) {
-    const int64_t others = product(extents) / extents[axis], room = budget / others, size = loop.sizes[axis];
+    const int64_t others = product(extents) / extents[axis], room = budget / others,
+                  size = loop.sizes[axis];
     if (size <= room + room / 4) {
       extents[axis] = size;
     } else if (room > extents[axis]) {
       // Even tiles of whole blocks.
-      const int64_t multiple = axis + 1 == extents.size() ? kBlock : kBlock / std::gcd(kBlock, others);
+      const int64_t multiple =
+          axis + 1 == extents.size() ? kBlock : kBlock / std::gcd(kBlock, others);
       const int64_t even = divide_up(size, divide_up(size, room));
-      extents[axis] = std::clamp(multiple <= room ? round_up(even, multiple) : even, extents[axis], size);
+      extents[axis] =
+          std::clamp(multiple <= room ? round_up(even, multiple) : even, extents[axis], size);
     }
   }
   return extents;
@@ -105,13 +119,20 @@ class Tiles {
     Ints steps;           // In bytes, for each array.
   };
 
-  Tiles(std::vector<Address> arrays, std::vector<Axis> axes, std::vector<TileCode> codes, int64_t cycles)
-      : arrays_(std::move(arrays)), axes_(std::move(axes)), codes_(std::move(codes)), cycles_(cycles) {
+  Tiles(std::vector<Address> arrays, std::vector<Axis> axes, std::vector<TileCode> codes,
+        int64_t cycles)
+      : arrays_(std::move(arrays)),
+        axes_(std::move(axes)),
+        codes_(std::move(codes)),
+        cycles_(cycles) {
     for (const Axis& axis : axes_) count_ *= axis.count;
-    for (const TileCode& code : codes_) registers_bytes_ = std::max(registers_bytes_, code.scratch_bytes);
+    for (const TileCode& code : codes_)
+      registers_bytes_ = std::max(registers_bytes_, code.scratch_bytes);
   }
 
-  int64_t scratch_bytes() const { return registers_bytes_ + (kFirstArrayBase + std::ssize(arrays_)) * int64_t{sizeof(std::byte*)}; }
+  int64_t scratch_bytes() const {
+    return registers_bytes_ + (kFirstArrayBase + std::ssize(arrays_)) * int64_t{sizeof(std::byte*)};
+  }
 
   absl::Status operator()(const Frame& frame) const {
     frame.share(count_, cycles_, [&](int64_t begin, int64_t end, int thread) {
@@ -135,7 +156,8 @@ class Tiles {
     }
     const TileCode& code = codes_[variant];
     bases[kScratchBase] = scratch;
-    bases[kConstantBase] = reinterpret_cast<std::byte*>(const_cast<uint64_t*>(code.constants.data()));
+    bases[kConstantBase] =
+        reinterpret_cast<std::byte*>(const_cast<uint64_t*>(code.constants.data()));
     for (const Instruction& instruction : code.instructions) instruction.run(instruction, bases);
   }
 
@@ -158,7 +180,8 @@ std::vector<Loop> split_reductions(ProgramBuilder& program, Loop& loop, const In
       results[axis] = 1;
     }
     if (term.kind != Term::Kind::reduce || partials == results) continue;
-    const Array result = store.array.with({results, store.array.layout.strides, store.array.layout.offset});
+    const Array result =
+        store.array.with({results, store.array.layout.strides, store.array.layout.offset});
     store.array = program.temporary(term.dtype, partials);
     Loop& finisher = finishers.emplace_back(Loop{partials});
     Term reduce = term;
@@ -166,6 +189,22 @@ std::vector<Loop> split_reductions(ProgramBuilder& program, Loop& loop, const In
     finisher.store(finisher.add(reduce), result);
   }
   return finishers;
+}
+
+// While a tile is computed from the cache, memory would stand idle. So each map fetches one array's
+// next tile as it goes, where that is a contiguous stretch.
+void prefetch_next_tile(const std::vector<Array>& arrays, const Ints& extents, const Ints& steps,
+                        TileCode& code) {
+  auto map = code.instructions.begin();
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const int64_t block = kBlock * size_of(arrays[i].dtype), blocks = product(extents) / kBlock;
+    if (!Layout{extents, arrays[i].layout.strides}.is_dense()) continue;
+    map = std::find_if(map, code.instructions.end(), [&](const Instruction& x) {
+      return x.is_map && x.rows * x.columns >= blocks;
+    });
+    if (map == code.instructions.end()) return;
+    map++->ahead = {kFirstArrayBase + static_cast<int64_t>(i), steps[i], 0, block};
+  }
 }
 
 }  // namespace
@@ -176,7 +215,9 @@ size_t Loop::add(Term term) {
 }
 
 size_t Loop::load(const Array& array) {
-  Term term{.kind = Term::Kind::load, .dtype = array.dtype, .array = array.with(array.layout.broadcast(sizes))};
+  Term term{.kind = Term::Kind::load,
+            .dtype = array.dtype,
+            .array = array.with(array.layout.broadcast(sizes))};
   const int added = term.array.layout.rank() - array.layout.rank();
   for (int axis = 0; axis < term.array.layout.rank(); ++axis) {
     if (axis < added || array.layout.sizes[axis - added] == 1) term.flat |= AxisSet{1} << axis;
@@ -184,7 +225,9 @@ size_t Loop::load(const Array& array) {
   return add(std::move(term));
 }
 
-void Loop::store(size_t term, const Array& array) { stores.push_back({term, array.with(array.layout.broadcast(sizes))}); }
+void Loop::store(size_t term, const Array& array) {
+  stores.push_back({term, array.with(array.layout.broadcast(sizes))});
+}
 
 Ints Loop::best_order() const {
   std::map<Ints, int> votes;
@@ -217,15 +260,23 @@ void emit_loop(ProgramBuilder& program, Loop loop, std::string_view name) {
   for (int axis = static_cast<int>(extents.size()); axis-- > 0;) {
     if (extents[axis] == loop.sizes[axis]) continue;
     const int64_t rest = loop.sizes[axis] % extents[axis];
-    Tiles::Axis& along = axes.emplace_back(Tiles::Axis{divide_up(loop.sizes[axis], extents[axis]), rest == 0 ? 0 : variants.size()});
-    for (size_t i = 0; i < along.last_variant; ++i) variants.emplace_back(Ints(variants[i]))[axis] = rest;
+    Tiles::Axis& along = axes.emplace_back(
+        Tiles::Axis{divide_up(loop.sizes[axis], extents[axis]), rest == 0 ? 0 : variants.size()});
+    for (size_t i = 0; i < along.last_variant; ++i)
+      variants.emplace_back(Ints(variants[i]))[axis] = rest;
     for (size_t i = 0; i < arrays.size(); ++i) {
-      const bool is_partial = i >= first_store && has_axis(loop.terms[loop.stores[i - first_store].term].flat, axis);
-      along.steps.push_back(arrays[i].layout.strides[axis] * (is_partial ? 1 : extents[axis]) * size_of(arrays[i].dtype));
+      const bool is_partial =
+          i >= first_store && has_axis(loop.terms[loop.stores[i - first_store].term].flat, axis);
+      along.steps.push_back(arrays[i].layout.strides[axis] * (is_partial ? 1 : extents[axis]) *
+                            size_of(arrays[i].dtype));
     }
   }
   std::vector<TileCode> codes;
   for (const Ints& variant : variants) codes.push_back(compile_tile(loop, variant));
+  if (product(loop.sizes) * std::ssize(arrays) > kPrefetchFromElements) {
+    for (TileCode& code : codes)
+      prefetch_next_tile(arrays, extents, axes.empty() ? Ints() : axes[0].steps, code);
+  }
   const int64_t cycles = product(loop.sizes) * std::ssize(loop.terms) / 6;
   Tiles tiles({arrays.begin(), arrays.end()}, std::move(axes), std::move(codes), cycles);
   const int64_t scratch_bytes = tiles.scratch_bytes();

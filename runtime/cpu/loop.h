@@ -14,8 +14,8 @@ struct Term {
   enum class Kind { load, constant, map, reduce };
   Kind kind;
   DType dtype;
-  AxisSet flat = 0;  // The loop's axes that this value does not have.
-  Array array = {};  // A load's, with the loop's rank.
+  AxisSet flat = 0;   // The loop's axes that this value does not have.
+  Array array = {};   // A load's, with the loop's rank.
   Tensor value = {};  // A constant's, which is one element.
   InstructionKernel kernel = nullptr;
   std::vector<size_t> operands = {};  // Earlier terms.

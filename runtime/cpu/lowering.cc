@@ -1,6 +1,7 @@
 #include "lazygrad/runtime/cpu/lowering.h"
 
 #include "lazygrad/graph/build.h"
+#include "lazygrad/graph/evaluate.h"
 #include "lazygrad/graph/leaves.h"
 #include "lazygrad/graph/value_map.h"
 #include "lazygrad/graph/walk.h"
@@ -15,7 +16,10 @@ bool is_alias(const NodeData& node) { return node.op->view != nullptr || node.is
 class Lowering {
  public:
   Lowering(const Part& part, ProgramBuilder& program)
-      : part_(part), parameters_(part.function.parameters), results_(part.function.results), program_(program) {}
+      : part_(part),
+        parameters_(part.function.parameters),
+        results_(part.function.results),
+        program_(program) {}
 
   void run() {
     for (size_t i = 0; i < parameters_.size(); ++i) {
@@ -23,8 +27,10 @@ class Lowering {
     }
     for (size_t i = 0; i < results_.size(); ++i) {
       const int parameter = part_.overwritten_by(i);
-      targets_.push_back(parameter >= 0 ? arrays_[parameters_[parameter]]
-                                        : program_.external(static_cast<int64_t>(parameters_.size() + i), type_of(results_[i])));
+      targets_.push_back(parameter >= 0
+                             ? arrays_[parameters_[parameter]]
+                             : program_.external(static_cast<int64_t>(parameters_.size() + i),
+                                                 type_of(results_[i])));
       results_of_[results_[i]].push_back(i);
       if (parameter >= 0) overwritten_.insert(targets_[i].buffer);
     }
@@ -47,18 +53,21 @@ class Lowering {
     users_ = count_users(order_, results_);
     NodeSet is_late;
     for (size_t i = 0; i < results_.size(); ++i) {
-      if (part_.overwritten_by(i) >= 0 && !results_[i].node->operands.empty()) is_late.insert(results_[i].node.get());
+      if (part_.overwritten_by(i) >= 0 && !results_[i].node->operands.empty())
+        is_late.insert(results_[i].node.get());
     }
     for (const NodePtr& node : order_) {
       for (const Value& operand : node->operands) {
         if (is_late.contains(operand.node.get())) is_late.insert(node.get());
         sole_user_[operand] = users_[operand] == 1 ? node : nullptr;
-        if (node->is("contract")) contracted_.insert(operand);
+        if (node->op->name.starts_with("contract")) contracted_.insert(operand);
       }
     }
     // Parameters go first of all, since those that are results must be read before any changes.
-    std::stable_partition(order_.begin(), order_.end(), [](const NodePtr& node) { return node->op == &kParameter; });
-    std::stable_partition(order_.begin(), order_.end(), [&](const NodePtr& node) { return !is_late.contains(node.get()); });
+    std::stable_partition(order_.begin(), order_.end(),
+                          [](const NodePtr& node) { return is_given(*node); });
+    std::stable_partition(order_.begin(), order_.end(),
+                          [&](const NodePtr& node) { return !is_late.contains(node.get()); });
   }
 
   Value owner_of(const Value& value) const {
@@ -69,10 +78,14 @@ class Lowering {
   // Whether a step can write `value` over `parameter` while it reads that: element for element.
   bool can_read_and_overwrite(const Value& value, const Value& parameter) const {
     const NodeData& node = *value.node;
-    const auto is_apart = [&](const Value& x) { return x == parameter || owner_of(x) != parameter; };
+    const auto is_apart = [&](const Value& x) {
+      return x == parameter || owner_of(x) != parameter;
+    };
     if (!std::all_of(node.operands.begin(), node.operands.end(), is_apart)) return false;
     if (!node.is("fused")) return node.is("adam_step");
-    const auto is_within = [&](const NodePtr& part) { return part->shape().count().size() <= value.shape().count().size(); };
+    const auto is_within = [&](const NodePtr& part) {
+      return part->shape().count().size() <= value.shape().count().size();
+    };
     const std::vector<NodePtr> parts = topological_order(node.regions[0].results);
     return std::all_of(parts.begin(), parts.end(), is_within);
   }
@@ -92,8 +105,11 @@ class Lowering {
       const Value& value = results_[i];
       const NodeData& node = *value.node;
       if (const int parameter = part_.overwritten_by(i); parameter >= 0) {
-        const int64_t here = position[&node], read_until = last_use.try_emplace(parameters_[parameter], -1).first->second;
-        const bool is_free = read_until < here || (read_until == here && can_read_and_overwrite(value, parameters_[parameter]));
+        const int64_t here = position[&node],
+                      read_until = last_use.try_emplace(parameters_[parameter], -1).first->second;
+        const bool is_free =
+            read_until < here ||
+            (read_until == here && can_read_and_overwrite(value, parameters_[parameter]));
         // Other nodes hand their destination on to earlier ones.
         const bool writes_here = !is_alias(node) && !node.is("concat");
         if (here <= last_fallible || !is_free || !writes_here) continue;
@@ -105,7 +121,8 @@ class Lowering {
 
   // Lets a value be computed where a reshape or a concat would have it copied to.
   void hand_on_destination(const NodePtr& node) {
-    if (node->is("concat") && node->axis() + 1 == node->shape().rank() && !destinations_.contains({node})) {
+    if (node->is("concat") && node->axis() + 1 == node->shape().rank() &&
+        !destinations_.contains({node})) {
       destinations_[{node}] = program_.temporary(node->dtype(), node->shape().sizes());
     }
     const auto found = destinations_.find({node});
@@ -113,16 +130,19 @@ class Lowering {
     const Array whole = found->second;
     if (node->is("reshape")) {
       const Value& operand = node->operands[0];
-      if (auto layout = whole.layout.reshaped(operand.shape().sizes())) destinations_.try_emplace(operand, whole.with(*layout));
+      if (auto layout = whole.layout.reshaped(operand.shape().sizes()))
+        destinations_.try_emplace(operand, whole.with(*layout));
     } else if (node->is("concat")) {
       const std::vector<Layout> places = node->op->placements(*node, whole.layout);
-      for (size_t i = 0; i < places.size(); ++i) destinations_.try_emplace(node->operands[i], whole.with(places[i]));
+      for (size_t i = 0; i < places.size(); ++i)
+        destinations_.try_emplace(node->operands[i], whole.with(places[i]));
     }
   }
 
   Array lower_view(const NodeData& node, const Value& value, Array x) {
     if (node.shape().count() == 0) return x.with(Layout::dense(node.shape().sizes()));
-    if (node.is("windows") && contracted_.contains(value)) x = in_order(program_, x, batch_innermost(x.layout.rank()));
+    if (node.is("windows") && contracted_.contains(value))
+      x = in_order(program_, x, batch_innermost(x.layout.rank()));
     if (std::optional<Layout> layout = node.op->view(node, x.layout)) return x.with(*layout);
     x = row_major(program_, x);
     return x.with(node.op->view(node, x.layout).value_or(Layout()));
@@ -133,14 +153,16 @@ class Lowering {
     for (const Value& operand : node.operands) op.x.push_back(arrays_.at(operand));
     for (const Value& value : values) {
       const auto found = destinations_.find(value);
-      op.destinations.push_back(found != destinations_.end() ? std::optional(found->second) : std::nullopt);
+      op.destinations.push_back(found != destinations_.end() ? std::optional(found->second)
+                                                             : std::nullopt);
     }
     const NodePtr user = sole_user_[values[0]];
     if (const Tensor* constant = constant_of(values[0])) {
       arrays_[values[0]] = program_.constant(*constant);
     } else if (node.op->view != nullptr) {
       arrays_.emplace(values[0], lower_view(node, values[0], op.x[0]));
-    } else if (node.is("contract") && user != nullptr && user->is("fold_windows") && can_absorb(node, *user)) {
+    } else if (node.is("contract") && user != nullptr && user->is("fold_windows") &&
+               can_absorb(node, *user)) {
       arrays_[{user}] = lower_folded_contract(op, *user);
     } else {
       const Arrays results = find_lowering(node)(op);
@@ -155,7 +177,8 @@ class Lowering {
     Array source = arrays_.at(value);
     for (const size_t i : found->second) {
       const Array& target = targets_[i];
-      const bool is_there = source.buffer == target.buffer && source.layout.offset == 0 && source.layout.is_dense();
+      const bool is_there =
+          source.buffer == target.buffer && source.layout.offset == 0 && source.layout.is_dense();
       if (is_there) continue;
       if (part_.overwritten_by(i) < 0) {
         emit_copy(program_, source, target);

@@ -5,14 +5,19 @@
 namespace lazygrad::cpu {
 
 struct ProgramBuilder::Program : Executable {
-  explicit Program(ProgramBuilder&& parts, int64_t arena_bytes) : parts(std::move(parts)), arena_bytes(arena_bytes) {}
+  explicit Program(ProgramBuilder&& parts, int64_t arena_bytes)
+      : parts(std::move(parts)), arena_bytes(arena_bytes) {}
 
-  int64_t workspace_bytes() const override { return arena_bytes + parts.threads() * parts.scratch_bytes_; }
+  int64_t workspace_bytes() const override {
+    return arena_bytes + parts.threads() * parts.scratch_bytes_;
+  }
 
   absl::Status launch(std::byte* const* buffers, std::byte* workspace) const override {
     const FlushDenormals flush;
-    const Frame frame{parts.homes_.data(), buffers, workspace, arena_bytes, parts.scratch_bytes_, parts.pool_};
-    for (const auto& step : parts.steps_) LG_RETURN_IF_ERROR(timed(step.second, [&] { return step.first(frame); }));
+    const Frame frame{parts.homes_.data(),  buffers,    workspace, arena_bytes,
+                      parts.scratch_bytes_, parts.pool_};
+    for (const auto& step : parts.steps_)
+      LG_RETURN_IF_ERROR(timed(step.second, [&] { return step.first(frame); }));
     return absl::OkStatus();
   }
 
@@ -40,11 +45,14 @@ Array ProgramBuilder::temporary(DType dtype, const Ints& sizes, const Ints& orde
           order.empty() ? Layout::dense(sizes) : layout_in_order(sizes, order)};
 }
 
-void ProgramBuilder::emit(std::string_view kernel, const std::vector<Array>& uses, Step step, int64_t scratch_bytes) {
+void ProgramBuilder::emit(std::string_view kernel, const std::vector<Array>& uses, Step step,
+                          int64_t scratch_bytes) {
   for (const Array& array : uses) lifetimes_[array.buffer].add_use(std::ssize(steps_));
   scratch_bytes_ = std::max(scratch_bytes_, round_up(scratch_bytes, kAlignment));
   KernelRecord* record = nullptr;
-  if (log_ != nullptr) record = log_->add("cpu", std::string(kernel), node ? std::vector{node} : std::vector<NodePtr>());
+  if (log_ != nullptr)
+    record =
+        log_->add("cpu", std::string(kernel), node ? std::vector{node} : std::vector<NodePtr>());
   steps_.emplace_back(std::move(step), record);
 }
 
@@ -68,7 +76,8 @@ Ints memory_order(const Layout& layout) {
     keys.push_back(moves ? std::abs(layout.strides[axis]) : (axis == 0 ? INT64_MAX : keys.back()));
   }
   Ints order = count_up(0, layout.rank());
-  std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return keys[a] > keys[b]; });
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int64_t a, int64_t b) { return keys[a] > keys[b]; });
   return order;
 }
 

@@ -20,7 +20,8 @@ struct Array {
 
 // An array's first element, which is all that a step needs of it as it runs.
 struct Address {
-  Address(const Array& array) : buffer(array.buffer), bytes(array.layout.offset * size_of(array.dtype)) {}
+  Address(const Array& array)
+      : buffer(array.buffer), bytes(array.layout.offset * size_of(array.dtype)) {}
   size_t buffer;
   int64_t bytes;
 };
@@ -38,7 +39,8 @@ struct Frame {
   T* at(const Address& address) const {
     const Home& home = homes[address.buffer];
     std::byte* const own = home.constant != nullptr ? home.constant : arena + home.offset;
-    return reinterpret_cast<T*>((home.external >= 0 ? external[home.external] : own) + address.bytes);
+    return reinterpret_cast<T*>((home.external >= 0 ? external[home.external] : own) +
+                                address.bytes);
   }
   std::byte* scratch(int thread) const { return arena + arena_bytes + thread * scratch_bytes; }
 
@@ -46,10 +48,14 @@ struct Frame {
   // `cycles`, a rough cost of all the work, is worth waking them for.
   template <class F>
   void share(int64_t count, int64_t cycles, const F& f) const {
-    constexpr int64_t kCyclesPerTask = 8000, kTasksPerThread = 4;
-    const int64_t tasks = std::min({count, cycles / kCyclesPerTask, kTasksPerThread * pool.threads()});
+    // Less than this takes longer to move between the cores' caches than to compute.
+    constexpr int64_t kCyclesPerTask = 16000, kTasksPerThread = 4;
+    const int64_t tasks =
+        std::min({count, cycles / kCyclesPerTask, kTasksPerThread * pool.threads()});
     if (tasks < 2 || pool.threads() == 1) return f(int64_t{0}, count, 0);
-    pool.run(tasks, [&](int64_t task, int thread) { f(count * task / tasks, count * (task + 1) / tasks, thread); });
+    pool.run(tasks, [&](int64_t task, int thread) {
+      f(count * task / tasks, count * (task + 1) / tasks, thread);
+    });
   }
 
   const Home* homes;
@@ -70,7 +76,8 @@ class ProgramBuilder {
   // Dense, with its axes in memory in that order, or row-major.
   Array temporary(DType dtype, const Ints& sizes, const Ints& order = {});
 
-  void emit(std::string_view kernel, const std::vector<Array>& uses, Step step, int64_t scratch_bytes = 0);
+  void emit(std::string_view kernel, const std::vector<Array>& uses, Step step,
+            int64_t scratch_bytes = 0);
   std::unique_ptr<Executable> finish(bool reuse_buffers) &&;
 
   int threads() const { return pool_.threads(); }

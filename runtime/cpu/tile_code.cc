@@ -26,7 +26,10 @@ struct Walk {
 class TileCompiler {
  public:
   TileCompiler(const Loop& loop, const Ints& extents)
-      : loop_(loop), extents_(extents), places_(loop.terms.size()), store_of_(loop.terms.size(), -1) {}
+      : loop_(loop),
+        extents_(extents),
+        places_(loop.terms.size()),
+        store_of_(loop.terms.size(), -1) {}
 
   TileCode compile() && {
     int64_t base = kFirstArrayBase;
@@ -34,7 +37,8 @@ class TileCompiler {
       const Term& term = loop_.terms[i];
       if (term.kind == Term::Kind::load) places_[i] = place_in(term.array, base++, term);
       for (const size_t operand : term.operands) {
-        if (loop_.terms[operand].kind == Term::Kind::load) last_read_[loop_.terms[operand].array.buffer] = i;
+        if (loop_.terms[operand].kind == Term::Kind::load)
+          last_read_[loop_.terms[operand].array.buffer] = i;
       }
     }
     for (const Store& store : loop_.stores) {
@@ -82,7 +86,8 @@ class TileCompiler {
     const int64_t size = size_of(term.dtype), offset = std::ssize(code_.constants) * 8 / size;
     code_.constants.resize(code_.constants.size() + kBlock * size / 8);
     for (int64_t i = offset; i < offset + kBlock; ++i) {
-      std::memcpy(reinterpret_cast<std::byte*>(code_.constants.data()) + i * size, term.value.bytes(), size);
+      std::memcpy(reinterpret_cast<std::byte*>(code_.constants.data()) + i * size,
+                  term.value.bytes(), size);
     }
     return {kConstantBase, term.dtype, {extents_of(term), Ints(extents_.size()), offset}};
   }
@@ -96,7 +101,9 @@ class TileCompiler {
     const int64_t last = both[0].rank() - 1, unit = index_of(both[1].strides, 1);
     const bool transposes = both[1].strides[last] != 0 && unit >= 0 && unit != last;
     const int64_t row = transposes ? unit : last - 1;
-    Instruction copy{.run = find_kernel("copy", to.dtype), .rows = both[0].sizes[row], .columns = both[0].sizes[last]};
+    Instruction copy{.run = find_kernel("copy", to.dtype),
+                     .rows = both[0].sizes[row],
+                     .columns = both[0].sizes[last]};
     for (Layout& layout : both) {
       layout.sizes[row] = layout.sizes[last] = 1;
       layout.offset = 0;
@@ -125,7 +132,8 @@ class TileCompiler {
   static std::optional<Stream> in_place(const Place& place, const Walk& walk) {
     if (place.base == kConstantBase) return stream(place, 0, 0);
     const std::optional<Layout> matrix = as_matrix(place, walk);
-    if (!matrix || matrix->strides[1] != 1 || (walk.columns % kBlock != 0 && !place.is_register())) return std::nullopt;
+    if (!matrix || matrix->strides[1] != 1 || (walk.columns % kBlock != 0 && !place.is_register()))
+      return std::nullopt;
     return stream(place, matrix->strides[0], kBlock);
   }
 
@@ -133,9 +141,11 @@ class TileCompiler {
     const Place& place = places_[term];
     if (const std::optional<Stream> direct = in_place(place, walk)) return *direct;
     // A value that is the same along each row needs just one block for the row.
-    if (const std::optional<Layout> matrix = as_matrix(place, walk); matrix && (matrix->strides[1] == 0 || walk.columns == 1)) {
+    if (const std::optional<Layout> matrix = as_matrix(place, walk);
+        matrix && (matrix->strides[1] == 0 || walk.columns == 1)) {
       const int64_t rows = matrix->strides[0] == 0 ? 1 : walk.rows;
-      const Place column{place.base, place.dtype, {{rows, 1}, {matrix->strides[0], 0}, place.layout.offset}};
+      const Place column{
+          place.base, place.dtype, {{rows, 1}, {matrix->strides[0], 0}, place.layout.offset}};
       return stream(copy_of(term, column, {rows, kBlock}, walk.rows), rows == 1 ? 0 : kBlock, 0);
     }
     return stream(copy_of(term, place, walk.extents), walk.columns, kBlock);
@@ -146,22 +156,28 @@ class TileCompiler {
     Walk flat{extents, 1, product(extents)};
     const auto is_flat = [&](const Place& place) { return as_matrix(place, flat).has_value(); };
     if ((target == nullptr || is_flat(*target)) &&
-        std::all_of(term.operands.begin(), term.operands.end(), [&](size_t i) { return is_flat(places_[i]); })) {
+        std::all_of(term.operands.begin(), term.operands.end(),
+                    [&](size_t i) { return is_flat(places_[i]); })) {
       return flat;
     }
-    const int64_t columns = *std::find_if(extents.rbegin(), extents.rend(), [](int64_t extent) { return extent > 1; });
+    const int64_t columns =
+        *std::find_if(extents.rbegin(), extents.rend(), [](int64_t extent) { return extent > 1; });
     return columns % kBlock == 0 ? Walk{extents, flat.columns / columns, columns} : flat;
   }
 
   Place add_map(size_t index) {
     const Term& term = loop_.terms[index];
     const Place* target = nullptr;
-    if (store_of_[index] >= 0) {  // Straight into its array, unless the old values are still needed.
+    if (store_of_[index] >=
+        0) {  // Straight into its array, unless the old values are still needed.
       const auto old = last_read_.find(loop_.stores[store_of_[index]].array.buffer);
       if (old == last_read_.end() || old->second <= index) target = &targets_[store_of_[index]];
     }
     const Walk walk = choose_walk(term, target);
-    Instruction map{.run = term.kernel, .rows = walk.rows, .columns = divide_up(walk.columns, kBlock)};
+    Instruction map{.run = term.kernel,
+                    .rows = walk.rows,
+                    .columns = divide_up(walk.columns, kBlock),
+                    .is_map = true};
     for (size_t i = 0; i < term.operands.size(); ++i) map.in[i] = read(term.operands[i], walk);
     const std::optional<Stream> direct = target != nullptr ? in_place(*target, walk) : std::nullopt;
     Place result = direct ? *target : new_register(term.dtype, walk.extents);
@@ -175,7 +191,8 @@ class TileCompiler {
     Place source = places_[term.operands[0]];
     Ints extents = extents_of(loop_.terms[term.operands[0]]);
     if (!source.layout.is_dense()) source = copy_of(term.operands[0], source, extents);
-    for (int64_t begin = 0, end = 0; begin < std::ssize(extents); begin = std::max(end, begin + 1)) {
+    for (int64_t begin = 0, end = 0; begin < std::ssize(extents);
+         begin = std::max(end, begin + 1)) {
       end = begin;
       while (end < std::ssize(extents) && (has_axis(term.flat, end) || extents[end] == 1)) ++end;
       Instruction reduce{.run = term.kernel,
@@ -195,13 +212,14 @@ class TileCompiler {
   void assign_registers() {
     const auto for_each_register = [&](auto f) {
       for (int64_t i = 0; i < std::ssize(code_.instructions); ++i) {
-        auto& [run, outer, rows, columns, out, in] = code_.instructions[i];
-        for (Stream* stream : {&out, in.data(), &in[1], &in[2], &in[3]}) {
+        auto& in = code_.instructions[i].in;
+        for (Stream* stream : {&code_.instructions[i].out, in.data(), &in[1], &in[2], &in[3]}) {
           if (stream->base < 0) f(i, -stream->base - 1, *stream);
         }
       }
     };
-    for_each_register([&](int64_t step, int64_t number, Stream&) { registers_[number].add_use(step); });
+    for_each_register(
+        [&](int64_t step, int64_t number, Stream&) { registers_[number].add_use(step); });
     const MemoryPlan plan = plan_memory(registers_);
     for_each_register([&](int64_t, int64_t number, Stream& stream) {
       stream.base = kScratchBase;
@@ -222,6 +240,8 @@ class TileCompiler {
 
 }  // namespace
 
-TileCode compile_tile(const Loop& loop, const Ints& extents) { return TileCompiler(loop, extents).compile(); }
+TileCode compile_tile(const Loop& loop, const Ints& extents) {
+  return TileCompiler(loop, extents).compile();
+}
 
 }  // namespace lazygrad::cpu

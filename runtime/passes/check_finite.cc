@@ -23,17 +23,20 @@ Nodes check_finite(const Graph& graph, const Values& roots) {
   ValueSet masked;
   const Rule rule = [&](const NodePtr& node, const Nodes& operands) -> Nodes {
     const bool carries_mask = node->op->moves_data || node->is("add") || node->is("subtract");
-    const bool is_masked = is_written_infinity(*node) ||
-                           (carries_mask && std::any_of(operands.begin(), operands.end(),
-                                                        [&](const Node& x) { return masked.contains(x.value()); }));
+    const bool is_masked =
+        is_written_infinity(*node) ||
+        (carries_mask && std::any_of(operands.begin(), operands.end(),
+                                     [&](const Node& x) { return masked.contains(x.value()); }));
     const bool is_given = node->op == &kInput || node->op == &kVariable;
-    const std::string what = is_given ? str(node->op->name, " '", node->get<std::string>("name"), "'")
-                                      : str(node->op->name, node->is_backward ? " (in the backward pass)" : "");
+    const std::string what =
+        is_given ? str(node->op->name, " '", node->get<std::string>("name"), "'")
+                 : str(node->op->name, node->is_backward ? " (in the backward pass)" : "");
     Nodes results = with_operands(graph, node, operands);
     for (Node& y : results) {
       if (!y.ok() || !is_float(y.dtype())) continue;
       if (is_given || !operands.empty()) {
-        y = check({y, node->source}, is_masked ? equal(y, y) : is_finite(y), what + " is not finite");
+        y = check({y, node->source}, is_masked ? equal(y, y) : is_finite(y),
+                  what + " is not finite");
       }
       if (is_masked) masked.insert(y.value());
     }

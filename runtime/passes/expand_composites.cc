@@ -16,7 +16,8 @@ Nodes expand_composites(const Graph& graph, const Values& roots,
     if (node->op->expand == nullptr || keep(*node)) return {};
     const int64_t first_id = next_node_id(graph);
     Nodes results = expand(graph, *node, operands);
-    if (const absl::Status error = first_error(results); !error.ok()) return {Node(in_context(describe(*node), error))};
+    if (const absl::Status error = first_error(results); !error.ok())
+      return {Node(in_context(describe(*node), error))};
     attribute_to(*node, results, first_id, node->is_backward);
     return rewrite(graph, to_values(results), rule, {.first_id = first_id, .into_regions = true});
   };

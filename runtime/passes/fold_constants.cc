@@ -15,7 +15,8 @@ Nodes fold_constants(const Graph& graph, const Values& roots) {
   int64_t budget = kMaxElementsInAll;
   const Rule rule = [&](const NodePtr& node, const Nodes& operands) -> Nodes {
     // A broadcast is free as it is.
-    if (!has_reference_kernel(*node->op) || node->op == &kConstant || node->is("broadcast_to")) return {};
+    if (!has_reference_kernel(*node->op) || node->op == &kConstant || node->is("broadcast_to"))
+      return {};
     std::vector<Tensor> constants;
     int64_t largest = node->shape().count().size();
     for (const Node& operand : operands) {

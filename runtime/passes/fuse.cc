@@ -23,7 +23,9 @@ struct Domain {
   const Ints* row = nullptr;
 };
 
-bool are_compatible(const Ints* a, const Ints* b) { return a == nullptr || b == nullptr || *a == *b; }
+bool are_compatible(const Ints* a, const Ints* b) {
+  return a == nullptr || b == nullptr || *a == *b;
+}
 
 class Grouping {
  public:
@@ -64,13 +66,15 @@ class Grouping {
     if (!node.op->elementwise) return {};
     for (const Value& operand : node.operands) {
       const Domain& domain = items_[index_of(operand)].domain;
-      if (domain.row != nullptr && is_reusable(domain) && operand.shape() == node.shape()) return domain;
+      if (domain.row != nullptr && is_reusable(domain) && operand.shape() == node.shape())
+        return domain;
     }
     return {&node.shape()};
   }
 
   static bool is_reusable(const Domain& domain) {
-    return domain.row == nullptr || reduced_count(*domain.shape, *domain.row).size() <= kMaxReusedRow;
+    return domain.row == nullptr ||
+           reduced_count(*domain.shape, *domain.row).size() <= kMaxReusedRow;
   }
 
   // As late as can be, so that what only the backward pass needs is not stored by the forward one.
@@ -82,7 +86,8 @@ class Grouping {
     for (const size_t user : item.users) {
       if (items_[user].stage != item.stage || !can_join) continue;
       const Ints* other = items_[group(user)].reused_row;
-      can_join = is_fusible(user) && *items_[user].domain.shape == *item.domain.shape && are_compatible(row, other);
+      can_join = is_fusible(user) && *items_[user].domain.shape == *item.domain.shape &&
+                 are_compatible(row, other);
       if (row == nullptr) row = other;
     }
     if (!can_join) {
@@ -129,7 +134,10 @@ NodePtr make_group(const Graph& graph, Grouping& grouping, const std::vector<siz
     }
   }
   const Nodes inside = rewrite(graph, results, nullptr, {.from = inputs, .to = parameters});
-  return make_nodes(graph, kFused, to_nodes(graph, inputs), {}, {{to_values(parameters), to_values(inside)}})[0].value().node;
+  return make_nodes(graph, kFused, to_nodes(graph, inputs), {},
+                    {{to_values(parameters), to_values(inside)}})[0]
+      .value()
+      .node;
 }
 
 // Rebuilds the graph so that every user of a fused value reads it from its group. A group's
@@ -172,9 +180,12 @@ Nodes fuse(const Graph& graph, const Values& roots, bool join) {
   for (const std::vector<size_t>& group : members) {
     Values results;
     for (const size_t i : group) {
-      const auto is_outside = [&](size_t user) { return grouping.group(user) != grouping.group(i); };
+      const auto is_outside = [&](size_t user) {
+        return grouping.group(user) != grouping.group(i);
+      };
       const Value value{grouping.order[i]};
-      if (is_root.contains(value) || std::any_of(grouping.users(i).begin(), grouping.users(i).end(), is_outside)) {
+      if (is_root.contains(value) ||
+          std::any_of(grouping.users(i).begin(), grouping.users(i).end(), is_outside)) {
         results.push_back(value);
       }
     }

@@ -20,14 +20,17 @@ std::string fingerprint(const Attributes& attributes) {
     bytes.append(reinterpret_cast<const char*>(&size), sizeof(size));
     if (size > 0) bytes.append(static_cast<const char*>(data), size);
   };
-  const auto put_all = [&](const Ints& values) { put(values.data(), values.size() * sizeof(int64_t)); };
+  const auto put_all = [&](const Ints& values) {
+    put(values.data(), values.size() * sizeof(int64_t));
+  };
   for (const Attribute& attribute : attributes) {
     std::visit(
         [&]<class T>(const T& value) {
           if constexpr (std::is_same_v<T, Tensor>) {
             put_all(joined(value.shape().sizes(), {static_cast<int64_t>(value.dtype())}));
             const std::byte* address = value.bytes();
-            value.byte_size() <= kComparedBytes ? put(address, value.byte_size()) : put(&address, sizeof(address));
+            value.byte_size() <= kComparedBytes ? put(address, value.byte_size())
+                                                : put(&address, sizeof(address));
           } else if constexpr (std::is_same_v<T, Shape>) {
             put_all(value.sizes());
           } else if constexpr (std::is_same_v<T, Dim>) {

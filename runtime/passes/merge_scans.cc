@@ -24,6 +24,7 @@ struct Merged {
 }  // namespace
 
 Nodes merge_scans(const Graph& graph, const Values& roots) {
+  if (!has_regions(roots)) return to_nodes(graph, roots);
   absl::flat_hash_map<std::pair<Values, bool>, Merged> loops;
   for (const NodePtr& node : topological_order(roots)) {
     if (!node->is("scan")) continue;
@@ -32,7 +33,6 @@ Nodes merge_scans(const Graph& graph, const Values& roots) {
       if (merged.places.try_emplace(y, merged.ys.size()).second) merged.ys.push_back(y);
     }
   }
-  if (loops.empty()) return to_nodes(graph, roots);
   return rewrite(graph, roots, [&](const NodePtr& node, const Nodes& operands) -> Nodes {
     if (!node->is("scan")) return {};
     const ScanParts parts(*node);
@@ -41,11 +41,13 @@ Nodes merge_scans(const Graph& graph, const Values& roots) {
     if (merged.results.empty()) {
       Nodes inner = merge_scans(graph, joined(parts.carry(body.results), merged.ys));
       if (!first_error(inner).ok()) return inner;
-      merged.results = remake(graph, *node, operands, node->attributes, {{body.parameters, to_values(inner)}});
+      merged.results =
+          remake(graph, *node, operands, node->attributes, {{body.parameters, to_values(inner)}});
     }
     if (!merged.results[0].ok()) return merged.results;
     Nodes results = parts.carry(merged.results);
-    for (const Value& y : parts.ys(body.results)) results.push_back(merged.results[parts.carries + merged.places[y]]);
+    for (const Value& y : parts.ys(body.results))
+      results.push_back(merged.results[parts.carries + merged.places[y]]);
     return results;
   });
 }

@@ -38,6 +38,9 @@ Nodes tighten_loops(const Graph& graph, const Values& roots);
 // Computes half types in f32, between casts.
 Nodes widen_halves(const Graph& graph, const Values& roots);
 
+// Makes contract(a, b) + c one node, "contract_add", for kernels that add as they store.
+Nodes absorb_addends(const Graph& graph, const Values& roots);
+
 // Puts every elementwise op and reduction in a node of the op "fused", whose region is one loop.
 // With `join` false, each gets a node of its own.
 Nodes fuse(const Graph& graph, const Values& roots, bool join = true);

@@ -55,6 +55,12 @@ Node simplify_arithmetic(const Call& c, const Nodes& x) {
   if ((c.node.is("divide") || c.node.is("pow")) && is(1, 1)) return x[0];
   // -0 + 0 is 0, which only a sum of gradients can do without.
   if (c.node.is("add") && c.node.is_backward && (is(0, 0) || is(1, 0))) return x[is(1, 0) ? 0 : 1];
+  for (int i = 0; i < 2 && (c.node.is("add") || c.node.is("multiply")); ++i) {
+    if (!maker(x[i]).is("negative") || !is_float(x[i].dtype())) continue;
+    if (c.node.is("add")) return x[1 - i] - operand_of(x[i]);
+    const std::optional<double> factor = scalar_constant(x[1 - i].value());
+    if (factor) return operand_of(x[i]) * -*factor;
+  }
   if (c.node.is("pow") && is(1, 2)) return x[0] * x[0];
   if (c.node.is("pow") && is(1, 3)) return x[0] * x[0] * x[0];
   if (c.node.is("pow") && is(1, -1) && is_float(x[0].dtype())) return 1 / x[0];
@@ -88,8 +94,9 @@ Node simplify_node(const Call& c, bool is_only_user) {
     const Node holds = maker(c.x[1]).is("broadcast_to") ? operand_of(c.x[1]) : c.x[1];
     return scalar_constant(holds.value()) == 1.0 ? x : Node();
   }
-  const bool changes_nothing = (is_reduction(node) || node.is("broadcast_to") || node.is("reshape")) &&
-                               x.shape() == node.shape();
+  const bool changes_nothing =
+      (is_reduction(node) || node.is("broadcast_to") || node.is("reshape")) &&
+      x.shape() == node.shape();
   if (changes_nothing) return x;
   return node.is("reshape") && maker(x).is("reshape") ? reshape_once(x, node.shape()) : Node();
 }
@@ -101,7 +108,8 @@ Nodes simplify(const Graph& graph, const Values& roots) {
   const Rule rule = [&](const NodePtr& node, const Nodes& operands) -> Nodes {
     if (node->is("cond")) {
       const std::optional<double> predicate = scalar_constant(operands[0].value());
-      if (predicate) return inline_region(graph, node->regions[*predicate != 0 ? 0 : 1], part_of(operands, 1));
+      if (predicate)
+        return inline_region(graph, node->regions[*predicate != 0 ? 0 : 1], part_of(operands, 1));
     }
     if (operands.empty() || node->results.size() != 1 || !node->regions.empty()) return {};
     const int64_t first_id = next_node_id(graph);

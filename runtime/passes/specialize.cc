@@ -18,7 +18,8 @@ absl::StatusOr<bool> substitute(const NodeData& node, const Sizes& sizes, Attrib
       *dim = dim->substitute(sizes);
       LG_RETURN_IF_ERROR(require_known(node, {*dim}));
       changed = true;
-    } else if (Shape* shape = std::get_if<Shape>(&attribute); shape != nullptr && !shape->is_known()) {
+    } else if (Shape* shape = std::get_if<Shape>(&attribute);
+               shape != nullptr && !shape->is_known()) {
       *shape = shape->substitute(sizes);
       LG_RETURN_IF_ERROR(require_known(node, *shape));
       changed = true;
@@ -34,8 +35,11 @@ absl::Status check_assumptions(const Values& roots, const Sizes& sizes) {
       const Dim left = a.substitute(sizes), right = b.substitute(sizes);
       LG_RETURN_IF_ERROR(require_known(*node, {left, right}));
       if (left == right) continue;
-      const auto shown = [](const Dim& dim, const Dim& size) { return dim.is_known() ? str(dim) : str(dim, " = ", size); };
-      return invalid(describe(*node), ": sizes ", shown(a, left), " and ", shown(b, right), " differ");
+      const auto shown = [](const Dim& dim, const Dim& size) {
+        return dim.is_known() ? str(dim) : str(dim, " = ", size);
+      };
+      return invalid(describe(*node), ": sizes ", shown(a, left), " and ", shown(b, right),
+                     " differ");
     }
   }
   return absl::OkStatus();
@@ -44,7 +48,8 @@ absl::Status check_assumptions(const Values& roots, const Sizes& sizes) {
 }  // namespace
 
 Nodes specialize(const Graph& graph, const Values& roots, const Sizes& sizes, Mode mode) {
-  if (auto error = check_assumptions(roots, sizes); !error.ok()) return Nodes(roots.size(), Node(error));
+  if (auto error = check_assumptions(roots, sizes); !error.ok())
+    return Nodes(roots.size(), Node(error));
   const Rule rule = [&](const NodePtr& node, const Nodes& operands) -> Nodes {
     if (node->op->identity) return {operands[0]};
     if (node->op == &kMode) return {Operand(mode == Mode::training).as(graph, DType::boolean)};
@@ -52,8 +57,10 @@ Nodes specialize(const Graph& graph, const Values& roots, const Sizes& sizes, Mo
     Attributes attributes = node->attributes;
     const absl::StatusOr<bool> changed = substitute(*node, sizes, attributes);
     if (!changed.ok()) return {Node(changed.status())};
-    if (node->op == &kSize) return {Operand(std::get<Dim>(attributes[0]), node->source).as(graph, DType::i64)};
-    return *changed ? remake(graph, *node, operands, std::move(attributes), node->regions) : Nodes();
+    if (node->op == &kSize)
+      return {Operand(std::get<Dim>(attributes[0]), node->source).as(graph, DType::i64)};
+    return *changed ? remake(graph, *node, operands, std::move(attributes), node->regions)
+                    : Nodes();
   };
   return rewrite(graph, roots, rule, {.into_regions = true});
 }

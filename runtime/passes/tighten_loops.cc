@@ -15,7 +15,11 @@ enum class Reach { captures, sequences, carries };
 class Loop {
  public:
   Loop(const Graph& graph, const NodeData& node, Nodes operands)
-      : graph_(graph), node_(node), parts_(node), body_(node.regions[0]), operands_(std::move(operands)) {}
+      : graph_(graph),
+        node_(node),
+        parts_(node),
+        body_(node.regions[0]),
+        operands_(std::move(operands)) {}
 
   Nodes rebuild(std::vector<bool> is_used) {
     keep_needed_carries(is_used);
@@ -34,8 +38,10 @@ class Loop {
     auto carry = loop.carry.begin();
     for (const Outcome& outcome : outcomes) {
       Node& result = results[outcome.index];
-      if (outcome.index < parts_.carries) result = outcome.terms.empty() ? operands_[outcome.index] : *carry++;
-      if (outcome.index >= parts_.carries && outcome.later.empty()) result = stacked(outcome.terms[0], loop.ys);
+      if (outcome.index < parts_.carries)
+        result = outcome.terms.empty() ? operands_[outcome.index] : *carry++;
+      if (outcome.index >= parts_.carries && outcome.later.empty())
+        result = stacked(outcome.terms[0], loop.ys);
       for (const Value& product : outcome.later) {
         const Node all = contract_after(*product.node, loop.ys, outcome.index >= parts_.carries);
         result = result.is_set() ? result + all : all;
@@ -122,7 +128,8 @@ class Loop {
   }
 
   Nodes before_loop(const Values& values) const {
-    return inline_region(graph_, {parts_.captures(body_.parameters), values}, parts_.captures(operands_));
+    return inline_region(graph_, {parts_.captures(body_.parameters), values},
+                         parts_.captures(operands_));
   }
 
   Nodes for_all_steps(const Values& values) const {
@@ -146,7 +153,8 @@ class Loop {
       own = joined(step, own);
       return stacked(x, ys);
     };
-    const Node a = operand(product.operands[0], labels.a), b = operand(product.operands[1], labels.b);
+    const Node a = operand(product.operands[0], labels.a),
+               b = operand(product.operands[1], labels.b);
     if (keeps_steps) labels.result = joined(step, labels.result);
     const int64_t first_id = next_node_id(graph_);
     Node all = contract(a, b, labels);
@@ -167,8 +175,12 @@ class Loop {
 
   void prepare_matrix(const NodeData& product, int fixed) {
     const Labels labels = labels_of(product);
-    const int64_t axis = labels.result.empty() ? -1 : index_of(fixed == 0 ? labels.a : labels.b, labels.result.back());
-    if (axis >= 0) prepared_[&product] = move_axis(before_loop({product.operands[fixed]})[0], static_cast<int>(axis), -1);
+    const int64_t axis = labels.result.empty()
+                             ? -1
+                             : index_of(fixed == 0 ? labels.a : labels.b, labels.result.back());
+    if (axis >= 0)
+      prepared_[&product] =
+          move_axis(before_loop({product.operands[fixed]})[0], static_cast<int>(axis), -1);
   }
 
   int fixed_operand(const NodeData& node) {
@@ -181,7 +193,8 @@ class Loop {
     Values carried, terms, recorded;
     Nodes initial;
     const auto record = [&](const Value& value) {
-      if (reach_of(value) == Reach::carries && recorded_.try_emplace(value, recorded.size()).second) {
+      if (reach_of(value) == Reach::carries &&
+          recorded_.try_emplace(value, recorded.size()).second) {
         recorded.push_back(value);
       }
     };
@@ -208,7 +221,8 @@ class Loop {
       pending.pop_back();
       if (!seen.insert(value).second) continue;
       const NodeData& node = *value.node;
-      const bool is_cheap = node.op->elementwise || node.op->view != nullptr || node.op->expand != nullptr;
+      const bool is_cheap =
+          node.op->elementwise || node.op->view != nullptr || node.op->expand != nullptr;
       if (reach_of(value) == Reach::captures) {
         fixed.push_back(value);
       } else if (reach_of(value) == Reach::sequences && !is_cheap) {
@@ -219,18 +233,22 @@ class Loop {
       }
     }
     const Nodes fixed_values = before_loop(fixed);
-    const Nodes sequences = streamed.empty() ? Nodes{parts_.xs(operands_)[0]} : for_all_steps(streamed);
+    const Nodes sequences =
+        streamed.empty() ? Nodes{parts_.xs(operands_)[0]} : for_all_steps(streamed);
     const Rule use_prepared = [&](const NodePtr& node, const Nodes& x) {
-      return prepared_.contains(node.get()) ? contract_with_prepared(*node, x, fixed_operand(*node)) : Nodes();
+      return prepared_.contains(node.get()) ? contract_with_prepared(*node, x, fixed_operand(*node))
+                                            : Nodes();
     };
     const auto body = [&](const Nodes& carry, const Nodes& xs) {
-      const Nodes values = rewrite(graph_, roots, use_prepared,
-                                   {.from = joined(joined(carried, streamed), fixed),
-                                    .to = joined(joined(carry, part_of(xs, 0, streamed.size())), fixed_values)});
+      const Nodes values =
+          rewrite(graph_, roots, use_prepared,
+                  {.from = joined(joined(carried, streamed), fixed),
+                   .to = joined(joined(carry, part_of(xs, 0, streamed.size())), fixed_values)});
       Scanned step{.ys = part_of(values, terms.size())};
       auto term = values.begin();
       for (const Outcome& outcome : outcomes) {
-        for (size_t i = 0; i < outcome.terms.size() && outcome.index < parts_.carries; ++i, ++term) {
+        for (size_t i = 0; i < outcome.terms.size() && outcome.index < parts_.carries;
+             ++i, ++term) {
           if (i == 0) step.carry.emplace_back();
           step.carry.back() = i == 0 ? *term : step.carry.back() + *term;
         }
@@ -254,18 +272,16 @@ class Loop {
 }  // namespace
 
 Nodes tighten_loops(const Graph& graph, const Values& roots) {
-  const std::vector<NodePtr> order = topological_order(roots);
-  if (std::all_of(order.begin(), order.end(), [](const NodePtr& node) { return node->regions.empty(); })) {
-    return to_nodes(graph, roots);
-  }
-  const ValueMap<int> users = count_users(order, roots);
-  const Nodes outer = rewrite(graph, roots, [&](const NodePtr& node, const Nodes& operands) -> Nodes {
-    // With no steps, nothing of the body may run.
-    if (!node->is("scan") || ScanParts(*node).xs(operands)[0].shape()[0] == 0) return {};
-    std::vector<bool> is_used;
-    for (const Value& result : results_of(node)) is_used.push_back(users.contains(result));
-    return Loop(graph, *node, operands).rebuild(std::move(is_used));
-  });
+  if (!has_regions(roots)) return to_nodes(graph, roots);
+  const ValueMap<int> users = count_users(topological_order(roots), roots);
+  const Nodes outer =
+      rewrite(graph, roots, [&](const NodePtr& node, const Nodes& operands) -> Nodes {
+        // With no steps, nothing of the body may run.
+        if (!node->is("scan") || ScanParts(*node).xs(operands)[0].shape()[0] == 0) return {};
+        std::vector<bool> is_used;
+        for (const Value& result : results_of(node)) is_used.push_back(users.contains(result));
+        return Loop(graph, *node, operands).rebuild(std::move(is_used));
+      });
   if (!first_error(outer).ok()) return outer;
   // Inner loops come second, once it is known which of their results the outer ones use.
   return rewrite(graph, to_values(outer), [&](const NodePtr& node, const Nodes& operands) -> Nodes {

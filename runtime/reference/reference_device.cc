@@ -11,7 +11,7 @@ class ReferenceExecutable : public Executable {
   explicit ReferenceExecutable(const Part& part) : function_(part.function) {
     if (part.log == nullptr) return;
     std::vector<NodePtr> nodes = topological_order(function_.results);
-    std::erase_if(nodes, [](const NodePtr& node) { return node->is("parameter") || node->is("constant"); });
+    std::erase_if(nodes, [](const NodePtr& node) { return node->operands.empty(); });
     if (!nodes.empty()) record_ = part.log->add("reference", "evaluate", nodes);
   }
 
@@ -44,7 +44,9 @@ class ReferenceDevice : public Device {
     return "it has no reference kernel";
   }
 
-  Compiled compile(const Part& part) const override { return std::make_unique<ReferenceExecutable>(part); }
+  Compiled compile(const Part& part) const override {
+    return std::make_unique<ReferenceExecutable>(part);
+  }
 };
 
 }  // namespace

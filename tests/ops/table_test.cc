@@ -19,35 +19,41 @@ class EveryOp : public testing::TestWithParam<size_t> {
 
   static Graph graph_of(DType dtype) {
     const Graph graph({.default_dtype = is_float(dtype) ? dtype : DType::f32});
-    graph.add_entry("all", {.outputs = results_and_gradients(sample(), sample().add_inputs(graph, dtype)), .mode = Mode::training});
+    graph.add_entry("all",
+                    {.outputs = results_and_gradients(sample(), sample().add_inputs(graph, dtype)),
+                     .mode = Mode::training});
     return graph;
   }
 
-  static absl::StatusOr<Tensors> run(const Graph& graph, const Tensors& feeds, const SessionOptions& options = {}) {
+  static absl::StatusOr<Tensors> run(const Graph& graph, const Tensors& feeds,
+                                     const SessionOptions& options = {}) {
     LG_ASSIGN_OR_RETURN(Session session, Session::create(graph, options));
     return session.run("all", feeds);
   }
 };
 
 // Relative to the largest value, since sums cancel.
-void expect_agreement(const absl::StatusOr<Tensors>& found, const absl::StatusOr<Tensors>& expected, DType dtype) {
+void expect_agreement(const absl::StatusOr<Tensors>& found, const absl::StatusOr<Tensors>& expected,
+                      DType dtype) {
   ASSERT_EQ(found.status(), expected.status());
-  const std::map<DType, double> tolerances = {{DType::f16, 4e-3}, {DType::bf16, 3e-2}, {DType::f64, 1e-13}};
+  const std::map<DType, double> tolerances = {
+      {DType::f16, 4e-3}, {DType::bf16, 3e-2}, {DType::f64, 1e-13}};
   for (const auto& [name, wanted] : expected.value_or(Tensors())) {
     const Reals values = wanted.to_vector<double>();
     Tolerance tolerance{tolerances.contains(dtype) ? tolerances.at(dtype) : 1e-5, 1};
-    for (const double value : values) tolerance.floor = std::isfinite(value) ? std::max(tolerance.floor, std::abs(value)) : tolerance.floor;
+    for (const double value : values)
+      tolerance.floor =
+          std::isfinite(value) ? std::max(tolerance.floor, std::abs(value)) : tolerance.floor;
     EXPECT_EQ((*found)[name].shape(), wanted.shape()) << name;
-    EXPECT_TRUE(is_near((*found)[name], values, is_float(wanted.dtype()) ? tolerance : kExactly)) << name;
+    EXPECT_TRUE(is_near((*found)[name], values, is_float(wanted.dtype()) ? tolerance : kExactly))
+        << name;
   }
 }
 
 TEST_P(EveryOp, HasRightFirstAndSecondDerivatives) {
   std::vector<Tensor> points = {Tensor::scalar(0.0)};  // So that there is always an f64.
   for (const auto& [name, feed] : sample().feeds(DType::f64, 3)) points.push_back(feed);
-  const auto f = [](const Nodes& x) {
-    return sample().build(part_of(x, 1));
-  };
+  const auto f = [](const Nodes& x) { return sample().build(part_of(x, 1)); };
   EXPECT_OK(check_gradients(f, points));
 }
 
@@ -63,7 +69,9 @@ TEST_P(EveryOp, AgreesWithTheReferenceDevice) {
       const auto expected = run(graph, feeds, {.device = "reference", .optimize = false});
       ASSERT_TRUE(expected.ok() || !is_float(dtype)) << expected.status();
       for_each_simd_target([&] { expect_agreement(run(graph, feeds), expected, dtype); });
-      if (n == 5) expect_agreement(run(graph, feeds, {.optimize = false, .reuse_buffers = false}), expected, dtype);
+      if (n == 5)
+        expect_agreement(run(graph, feeds, {.optimize = false, .reuse_buffers = false}), expected,
+                         dtype);
     }
   }
 }
@@ -76,7 +84,8 @@ TEST_P(EveryOp, ReadsStridedOperands) {
   const Tensors feeds = sample().feeds(DType::f32, 19);
   for (const Node& input : sample().add_inputs(Graph(), DType::f32)) {
     const Node reversed = transpose(input);
-    views.push_back(transpose(flip(graph.input(input.name(), input.dtype(), reversed.shape()), all_axes)));
+    views.push_back(
+        transpose(flip(graph.input(input.name(), input.dtype(), reversed.shape()), all_axes)));
     const Tensor& feed = feeds[input.name()];
     Layout layout{{}, {}, feed.size() - 1};
     for (int axis = feed.shape().rank(); axis-- > 0;) {
@@ -85,14 +94,18 @@ TEST_P(EveryOp, ReadsStridedOperands) {
     }
     strided.set(input.name(), feed.viewed(layout));
   }
-  graph.add_entry("all", {.outputs = results_and_gradients(sample(), views), .mode = Mode::training});
-  expect_agreement(run(graph, strided), run(graph_of(DType::f32), feeds, {.device = "reference"}), DType::f32);
+  graph.add_entry("all",
+                  {.outputs = results_and_gradients(sample(), views), .mode = Mode::training});
+  expect_agreement(run(graph, strided), run(graph_of(DType::f32), feeds, {.device = "reference"}),
+                   DType::f32);
 }
 
 TEST_P(EveryOp, NeedsNoReferenceKernelOnTheCpu) {
-  const bool is_exempt = sample().name.starts_with("linalg") || sample().name == "sort" || sample().name == "top_k";
+  const bool is_exempt =
+      sample().name.starts_with("linalg") || sample().name == "sort" || sample().name == "top_k";
   for (const DType dtype : {DType::f32, DType::f64}) {
-    EXPECT_EQ(run(graph_of(dtype), sample().feeds(dtype, 5), {.allow_fallback = false}).ok(), !is_exempt);
+    EXPECT_EQ(run(graph_of(dtype), sample().feeds(dtype, 5), {.allow_fallback = false}).ok(),
+              !is_exempt);
   }
 }
 
@@ -118,25 +131,30 @@ TEST_P(EveryOp, MapsOverABatch) {
     if (count == 1 && shared.contains(0)) continue;
     const Graph graph({.default_dtype = DType::f64});
     Nodes inputs = sample().add_inputs(graph, DType::f64), batches;
-    std::vector<Tensors> cases = {sample().feeds(DType::f64, 3, 0), sample().feeds(DType::f64, 3, 1)};
+    std::vector<Tensors> cases = {sample().feeds(DType::f64, 3, 0),
+                                  sample().feeds(DType::f64, 3, 1)};
     Tensors feeds = cases[0];
     for (size_t i = 0; i < count; ++i) {
       if (shared.contains(i)) {
         cases[1].set(str(i), cases[0][str(i)]);
         continue;
       }
-      batches.push_back(stack({inputs[i], graph.input(str("second", i), inputs[i].dtype(), inputs[i].shape())}));
+      batches.push_back(
+          stack({inputs[i], graph.input(str("second", i), inputs[i].dtype(), inputs[i].shape())}));
       feeds.set(str("second", i), cases[1][str(i)]);
     }
     NamedNodes outputs;
-    const Nodes mapped = vmap([&](const Nodes& slices) {
-      for (size_t i = 0, next = 0; i < count; ++i) {
-        if (!shared.contains(i)) inputs[i] = slices[next++];
-      }
-      Nodes nodes;
-      for (const auto& [name, node] : outputs = results_and_gradients(sample(), inputs)) nodes.push_back(node);
-      return nodes;
-    }, batches);
+    const Nodes mapped = vmap(
+        [&](const Nodes& slices) {
+          for (size_t i = 0, next = 0; i < count; ++i) {
+            if (!shared.contains(i)) inputs[i] = slices[next++];
+          }
+          Nodes nodes;
+          for (const auto& [name, node] : outputs = results_and_gradients(sample(), inputs))
+            nodes.push_back(node);
+          return nodes;
+        },
+        batches);
     for (int row = 0; row < 2; ++row) {
       for (size_t i = 0; i < outputs.size(); ++i) outputs[i].second = select(mapped[i], 0, row);
       graph.add_entry("all", {.outputs = outputs, .mode = Mode::training});
@@ -163,7 +181,9 @@ TEST_P(EveryOp, HasForwardModeThatMatchesReverseMode) {
     return total;
   };
   const Nodes xs = floats(inputs), ys = floats(sample().build(inputs)), u = like(ys), v = like(xs);
-  graph.add_entry("all", {.outputs = {{"forward", dot(u, jvp(ys, xs, v))}, {"reverse", dot(vjp(ys, xs, u), v)}}, .mode = Mode::training});
+  graph.add_entry(
+      "all", {.outputs = {{"forward", dot(u, jvp(ys, xs, v))}, {"reverse", dot(vjp(ys, xs, u), v)}},
+              .mode = Mode::training});
   const Tensors sides = run(graph, sample().feeds(DType::f64, 3)).value();
   EXPECT_TRUE(is_near(sides["forward"], sides["reverse"].to_vector<double>(), {1e-11, 1}));
 }
@@ -171,12 +191,15 @@ TEST_P(EveryOp, HasForwardModeThatMatchesReverseMode) {
 INSTANTIATE_TEST_SUITE_P(Table, EveryOp, testing::Range<size_t>(0, op_samples().size()),
                          [](const auto& info) { return op_samples()[info.param].name; });
 
-void collect_ops(const Graph& graph, const Values& roots, int64_t first_id, std::set<std::string_view>& seen) {
-  for (const NodePtr& node : first_id == 0 ? topological_order_with_regions(roots) : topological_order(roots, first_id)) {
+void collect_ops(const Graph& graph, const Values& roots, int64_t first_id,
+                 std::set<std::string_view>& seen) {
+  for (const NodePtr& node :
+       first_id == 0 ? topological_order_with_regions(roots) : topological_order(roots, first_id)) {
     seen.insert(node->op->name);
     if (node->op->expand == nullptr) continue;
     const int64_t first_new = next_node_id(graph);
-    collect_ops(graph, to_values(expand(graph, *node, to_nodes(graph, node->operands))), first_new, seen);
+    collect_ops(graph, to_values(expand(graph, *node, to_nodes(graph, node->operands))), first_new,
+                seen);
   }
 }
 
@@ -185,13 +208,15 @@ TEST(OpTable, EveryOpHasASampleAndADescription) {
   std::set<std::string_view> seen = {"variable", "with_update", "adam_step", "call"};
   for (const Sample& sample : op_samples()) {
     const Graph graph;
-    for (const auto& [name, node] : results_and_gradients(sample, sample.add_inputs(graph, DType::f32))) {
+    for (const auto& [name, node] :
+         results_and_gradients(sample, sample.add_inputs(graph, DType::f32))) {
       collect_ops(graph, {node.value()}, 0, seen);
     }
   }
   for (const OpFamily& family : op_families()) {
     for (const Op* op : family.ops) {
-      EXPECT_EQ(seen.erase(op->name), 1) << op->name << " is in no sample, or is in the table twice";
+      EXPECT_EQ(seen.erase(op->name), 1)
+          << op->name << " is in no sample, or is in the table twice";
       EXPECT_THAT(std::string(op->doc), testing::ContainsRegex(": .*\\.$"));
     }
   }

@@ -22,12 +22,14 @@ class Fingerprints {
     const std::vector<NodePtr> order = topological_order_with_regions(roots);
     for (const NodePtr& node : order) {
       for (const Region& region : node->regions) {
-        for (size_t i = 0; i < region.parameters.size(); ++i) own[region.parameters[i].node.get()] = i;
+        for (size_t i = 0; i < region.parameters.size(); ++i)
+          own[region.parameters[i].node.get()] = i;
       }
     }
     for (const NodePtr& node : order) {
       size_t& alone = own[node.get()];
-      alone = absl::HashOf(alone, std::string(node->op->name), str(node->results[0]), exact(node->attributes));
+      alone = absl::HashOf(alone, std::string(node->op->name), str(node->results[0]),
+                           exact(node->attributes));
       size_t all = alone;
       Values used = node->operands;
       for (const Region& region : node->regions) used = joined(std::move(used), region.results);
@@ -36,7 +38,9 @@ class Fingerprints {
     }
   }
 
-  size_t of(const Value& value) const { return absl::HashOf(whole_.at(value.node.get()), value.index); }
+  size_t of(const Value& value) const {
+    return absl::HashOf(whole_.at(value.node.get()), value.index);
+  }
 
   NodeMap<size_t> own;
 
@@ -63,20 +67,27 @@ class Fingerprints {
 using Facts = std::map<std::string, std::string>;
 
 Facts facts_of(const GraphView& view, const Fingerprints& prints) {
-  Facts facts = {{"seed", str(view.contents.seed)}, {"default dtype", str(view.contents.default_dtype)}};
+  Facts facts = {{"seed", str(view.contents.seed)},
+                 {"default dtype", str(view.contents.default_dtype)}};
   for (const auto& [key, value] : view.contents.metadata) facts["metadata " + key] = value;
-  for (const auto& [entry, count] : view.contents.run_counts) facts["random state of " + (entry.empty() ? "eval" : entry)] = str(count);
+  for (const auto& [entry, count] : view.contents.run_counts)
+    facts["random state of " + (entry.empty() ? "eval" : entry)] = str(count);
   for (const StoredVariable& variable : view.contents.variables) {
-    facts["variable " + view.names.at(variable.value)] = str(type_of(variable.value), variable.trainable ? "" : ", not trained");
+    facts["variable " + view.names.at(variable.value)] =
+        str(type_of(variable.value), variable.trainable ? "" : ", not trained");
   }
   for (const auto& [value, name] : view.names) {
     if (!view.items.contains(value.node.get()) || value.node->is("variable")) continue;
-    facts[str(value.node->is("input") ? "input " : "node ", name)] = value.node->is("input") ? str(type_of(value)) : str('#', prints.of(value));
+    facts[str(value.node->is("input") ? "input " : "node ", name)] =
+        value.node->is("input") ? str(type_of(value)) : str('#', prints.of(value));
   }
   for (const auto& [name, entry] : view.contents.entries) {
-    facts["entry " + name] = !entry->mode ? "any mode" : (*entry->mode == Mode::training ? "training" : "inference");
-    for (const auto& [output, value] : entry->outputs) facts[str("entry ", name, ": output ", output)] = str('#', prints.of(value));
-    for (const auto& [variable, value] : entry->updates) facts[str("entry ", name, ": update ", view.names.at(variable))] = str('#', prints.of(value));
+    facts["entry " + name] =
+        !entry->mode ? "any mode" : (*entry->mode == Mode::training ? "training" : "inference");
+    for (const auto& [output, value] : entry->outputs)
+      facts[str("entry ", name, ": output ", output)] = str('#', prints.of(value));
+    for (const auto& [variable, value] : entry->updates)
+      facts[str("entry ", name, ": update ", view.names.at(variable))] = str('#', prints.of(value));
   }
   return facts;
 }
@@ -88,7 +99,9 @@ void diff_facts(const Facts& before, const Facts& after, std::ostream& out) {
     if (now == after.end()) {
       out << "- " << escaped(what) << '\n';
     } else if (now->second != old) {
-      const std::string change = old.starts_with('#') ? "computed differently" : old.substr(0, kShown) + " -> " + now->second.substr(0, kShown);
+      const std::string change =
+          old.starts_with('#') ? "computed differently"
+                               : old.substr(0, kShown) + " -> " + now->second.substr(0, kShown);
       out << "~ " << escaped(str(what, ": ", change)) << '\n';
     }
   }
@@ -98,15 +111,17 @@ void diff_facts(const Facts& before, const Facts& after, std::ostream& out) {
 }
 
 // The nodes of `view` that have no like in the other graph.
-void list_unmatched(char sign, const GraphView& view, const Fingerprints& own, const GraphView& other_view, const Fingerprints& other,
-                    std::ostream& out) {
+void list_unmatched(char sign, const GraphView& view, const Fingerprints& own,
+                    const GraphView& other_view, const Fingerprints& other, std::ostream& out) {
   absl::flat_hash_map<size_t, int64_t> spare;
   for (const NodePtr& node : other_view.nodes) ++spare[other.own.at(node.get())];
   size_t count = 0;
   for (const NodePtr& node : view.nodes) {
     if (--spare[own.own.at(node.get())] >= 0 || ++count > kNodesShown) continue;
-    out << sign << ' ' << view.label({node}) << " = " << node->op->name << '(' << view.attributes(*node) << ") : "
-        << escaped(str(node->results[0], node->source.file != nullptr ? "  # " : "", node->source)) << '\n';
+    out << sign << ' ' << view.label({node}) << " = " << node->op->name << '('
+        << view.attributes(*node) << ") : "
+        << escaped(str(node->results[0], node->source.file != nullptr ? "  # " : "", node->source))
+        << '\n';
   }
   if (count > kNodesShown) out << sign << " and " << count - kNodesShown << " more nodes\n";
 }
@@ -114,7 +129,9 @@ void list_unmatched(char sign, const GraphView& view, const Fingerprints& own, c
 void diff_values(const Tensors& before, const Tensors& after, std::ostream& out) {
   for (const auto& [name, old] : before) {
     const Tensor* now = after.find(name);
-    if (now == nullptr || now->shape() != old.shape() || now->dtype() != old.dtype() || bytes_of(*now) == bytes_of(old)) continue;
+    if (now == nullptr || now->shape() != old.shape() || now->dtype() != old.dtype() ||
+        bytes_of(*now) == bytes_of(old))
+      continue;
     const std::vector<double> a = old.to_vector<double>(), b = now->to_vector<double>();
     int64_t changed = 0;
     double most = 0;
@@ -123,13 +140,15 @@ void diff_values(const Tensors& before, const Tensors& after, std::ostream& out)
       ++changed;
       most = std::isnan(a[i] - b[i]) ? NAN : std::max(most, std::abs(a[i] - b[i]));
     }
-    out << "~ variable " << escaped(name) << ": " << changed << " of " << a.size() << " values differ, by at most " << most << '\n';
+    out << "~ variable " << escaped(name) << ": " << changed << " of " << a.size()
+        << " values differ, by at most " << most << '\n';
   }
 }
 
 }  // namespace
 
-absl::StatusOr<bool> write_diff(const GraphView& before, const GraphView& after, std::ostream& out) {
+absl::StatusOr<bool> write_diff(const GraphView& before, const GraphView& after,
+                                std::ostream& out) {
   LG_ASSIGN_OR_RETURN(const Tensors old_values, variables_of(before));
   LG_ASSIGN_OR_RETURN(const Tensors new_values, variables_of(after));
   const Fingerprints old_prints(before), new_prints(after);

@@ -16,10 +16,14 @@ namespace {
 
 // Graphviz takes minutes over more than this.
 constexpr size_t kMaxBoxes = 600, kMaxArrows = 1200;
-constexpr std::array<const char*, 3> kRoleFills = {"#dbeafe", "#fee2e2", "#dcfce7"}, kRoleNames = {"forward", "gradient", "update"};
+constexpr std::array<const char*, 3> kRoleFills = {"#dbeafe", "#fee2e2", "#dcfce7"},
+                                     kRoleNames = {"forward", "gradient", "update"};
 
 std::string quoted(const std::string& text) {
-  return '"' + absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}, {"&", "&amp;"}, {"\n", "\\n"}}) + '"';
+  return '"' +
+         absl::StrReplaceAll(text,
+                             {{"\\", "\\\\"}, {"\"", "\\\""}, {"&", "&amp;"}, {"\n", "\\n"}}) +
+         '"';
 }
 
 struct Picture {
@@ -38,29 +42,37 @@ struct Picture {
     for (const NodePtr& node : view.nodes) {
       for (const Value& operand : node->operands) {
         const auto from = box_of.find(operand.node.get());
-        if (from != box_of.end() && from->second != box_of[node.get()]) arrows.emplace(from->second, box_of[node.get()]);
+        if (from != box_of.end() && from->second != box_of[node.get()])
+          arrows.emplace(from->second, box_of[node.get()]);
       }
     }
   }
 };
 
 // Scalars and the like would be half of the boxes, and tell the least.
-bool is_clutter(const NodeData& node) { return node.operands.empty() && node.shape().rank() == 0 && !node.is("input") && !node.is("variable"); }
+bool is_clutter(const NodeData& node) {
+  return node.operands.empty() && node.shape().rank() == 0 && !node.is("input") &&
+         !node.is("variable");
+}
 
 Picture node_by_node(const GraphView& view) {
   Picture picture;
   for (const NodePtr& node : view.nodes) {
     if (is_clutter(*node)) continue;
-    const std::string name = view.label({node}), title = view.names.contains(Value{node}) ? name : std::string(node->op->name);
+    const std::string name = view.label({node}),
+                      title = view.names.contains(Value{node}) ? name : std::string(node->op->name);
     const GraphView::Item& item = view.item(*node);
     picture.box_of[node.get()] = picture.boxes.size();
-    picture.boxes.push_back({title + "\n" + escaped(str(node->results[0])), item.layer, item.role, node->operands.empty()});
+    picture.boxes.push_back({title + "\n" + escaped(str(node->results[0])), item.layer, item.role,
+                             node->operands.empty()});
   }
   picture.connect(view);
   for (const auto& [name, entry] : view.contents.entries) {
     for (const auto& [output, value] : entry->outputs) {
-      if (picture.box_of.contains(value.node.get())) picture.arrows.emplace(picture.box_of[value.node.get()], picture.boxes.size());
-      picture.boxes.push_back({escaped(name + ": " + output), "", view.item(*value.node).role, true});
+      if (picture.box_of.contains(value.node.get()))
+        picture.arrows.emplace(picture.box_of[value.node.get()], picture.boxes.size());
+      picture.boxes.push_back(
+          {escaped(name + ": " + output), "", view.item(*value.node).role, true});
     }
   }
   return picture;
@@ -73,28 +85,38 @@ Picture folded(const GraphView& view, size_t stretches) {
   Ints counts;
   for (size_t i = 0; i < view.nodes.size(); ++i) {
     const GraphView::Item& item = view.item(*view.nodes[i]);
-    const std::string name = stretches == 0 ? escaped(item.layer) : str("part ", i * stretches / view.nodes.size() + 1);
+    const std::string name =
+        stretches == 0 ? escaped(item.layer) : str("part ", i * stretches / view.nodes.size() + 1);
     const auto [group, is_new] = groups.try_emplace({name, item.role}, groups.size());
-    if (is_new) picture.boxes.push_back({str(name, name.empty() ? "" : "\n", kRoleNames[static_cast<int>(item.role)]), "", item.role});
+    if (is_new)
+      picture.boxes.push_back(
+          {str(name, name.empty() ? "" : "\n", kRoleNames[static_cast<int>(item.role)]), "",
+           item.role});
     counts.resize(groups.size());
     ++counts[picture.box_of[view.nodes[i].get()] = group->second];
   }
-  for (size_t i = 0; i < counts.size(); ++i) picture.boxes[i].label += str(", ", counts[i], " nodes");
+  for (size_t i = 0; i < counts.size(); ++i)
+    picture.boxes[i].label += str(", ", counts[i], " nodes");
   picture.connect(view);
   return picture;
 }
 
 void write_picture(const Picture& picture, std::ostream& out) {
-  out << "digraph lazygrad {\n  graph [fontname=Helvetica, fontsize=12, style=rounded, color=gray60, ranksep=0.3, newrank=true];\n"
-         "  node [fontname=Helvetica, fontsize=10, shape=box, style=filled, color=gray40, height=0.3];\n"
+  out << "digraph lazygrad {\n  graph [fontname=Helvetica, fontsize=12, style=rounded, "
+         "color=gray60, ranksep=0.3, newrank=true];\n"
+         "  node [fontname=Helvetica, fontsize=10, shape=box, style=filled, color=gray40, "
+         "height=0.3];\n"
          "  edge [color=gray40, arrowsize=0.6];\n";
   std::map<std::string, std::vector<size_t>> layers;
   for (size_t i = 0; i < picture.boxes.size(); ++i) layers[picture.boxes[i].layer].push_back(i);
   for (const auto& [layer, members] : layers) {
-    if (!layer.empty()) out << "  subgraph cluster_" << members[0] << " {\n    label=" << quoted(escaped(layer)) << ";\n";
+    if (!layer.empty())
+      out << "  subgraph cluster_" << members[0] << " {\n    label=" << quoted(escaped(layer))
+          << ";\n";
     for (const size_t i : members) {
       const Picture::Box& box = picture.boxes[i];
-      out << (layer.empty() ? "  n" : "    n") << i << " [label=" << quoted(box.label) << ", fillcolor=\"" << kRoleFills[static_cast<int>(box.role)]
+      out << (layer.empty() ? "  n" : "    n") << i << " [label=" << quoted(box.label)
+          << ", fillcolor=\"" << kRoleFills[static_cast<int>(box.role)]
           << (box.is_leaf ? "\", style=\"filled,rounded\"];\n" : "\"];\n");
     }
     if (!layer.empty()) out << "  }\n";
@@ -108,7 +130,8 @@ void write_picture(const Picture& picture, std::ostream& out) {
 void write_dot(const GraphView& view, std::ostream& out) {
   Picture picture = node_by_node(view);
   if (!picture.is_drawable()) picture = folded(view, 0);
-  for (size_t stretches = 64; !picture.is_drawable(); stretches /= 2) picture = folded(view, stretches);
+  for (size_t stretches = 64; !picture.is_drawable(); stretches /= 2)
+    picture = folded(view, stretches);
   write_picture(picture, out);
 }
 
@@ -129,11 +152,13 @@ absl::Status write_svg(const GraphView& view, std::ostream& out) {
   std::string program = "dot", format = "-Tsvg";
   char* const arguments[] = {program.data(), format.data(), nullptr};
   pid_t child = 0;
-  if (const int error = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments, environ); error != 0) {
+  if (const int error = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments, environ);
+      error != 0) {
     return absl::ErrnoToStatus(error, "svg needs Graphviz's dot, which did not start");
   }
   int status = 0;
-  if (waitpid(child, &status, 0) != child || status != 0) return absl::InternalError("Graphviz's dot failed");
+  if (waitpid(child, &status, 0) != child || status != 0)
+    return absl::InternalError("Graphviz's dot failed");
   out << std::ifstream(path_of(output)).rdbuf();
   return absl::OkStatus();
 }

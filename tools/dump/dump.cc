@@ -55,11 +55,13 @@ absl::StatusOr<bool> dump(const DumpOptions& options, std::ostream& out) {
   if (options.output.empty()) return dump_to(options, out);
   std::error_code ignored;
   for (const std::filesystem::path& input : {options.file, options.other}) {
-    if (std::filesystem::equivalent(input, options.output, ignored)) return invalid("the output would replace ", input.string());
+    if (std::filesystem::equivalent(input, options.output, ignored))
+      return invalid("the output would replace ", input.string());
   }
   std::ostringstream buffer;
   LG_ASSIGN_OR_RETURN(const bool differs, dump_to(options, buffer));
-  LG_RETURN_IF_ERROR(in_context(options.output.string(), write_file(options.output, buffer.view())));
+  LG_RETURN_IF_ERROR(
+      in_context(options.output.string(), write_file(options.output, buffer.view())));
   return differs;
 }
 

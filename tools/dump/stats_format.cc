@@ -4,8 +4,8 @@
 #include "absl/strings/str_format.h"
 #include "lazygrad/graph/build.h"
 #include "lazygrad/graph/walk.h"
-#include "lazygrad/ops/internal.h"
 #include "lazygrad/runtime/plan.h"
+#include "lazygrad/tools/dump/flops.h"
 #include "lazygrad/tools/dump/view.h"
 
 namespace lazygrad {
@@ -14,7 +14,9 @@ namespace {
 using Rows = std::vector<std::vector<std::string>>;
 
 void write_table(const Rows& rows, size_t text_columns, std::ostream& out) {
-  const auto width_of = [](const std::string& text) { return std::count_if(text.begin(), text.end(), [](char c) { return (c & 0xC0) != 0x80; }); };
+  const auto width_of = [](const std::string& text) {
+    return std::count_if(text.begin(), text.end(), [](char c) { return (c & 0xC0) != 0x80; });
+  };
   Ints widths(rows[0].size());
   for (const auto& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(row[i]));
@@ -32,51 +34,21 @@ void write_table(const Rows& rows, size_t text_columns, std::ostream& out) {
 std::string with_prefix(double value, const char* unit) {
   const char* prefix = " kMGTPE";
   for (; value >= 999.5 && prefix[1] != 0; ++prefix) value /= 1000;
-  return *prefix == ' ' ? absl::StrFormat("%.0f %s", value, unit) : absl::StrFormat("%.3g %c%s", value, *prefix, unit);
+  return *prefix == ' ' ? absl::StrFormat("%.0f %s", value, unit)
+                        : absl::StrFormat("%.3g %c%s", value, *prefix, unit);
 }
-
-// Counts a multiply-add as two, and any other arithmetic on an element as one.
-class FlopCounter {
- public:
-  FlopCounter(const Graph& graph, const Sizes& sizes) : graph_(graph), sizes_(sizes) {}
-
-  double elements(const Shape& shape) const { return static_cast<double>(shape.count().substitute(sizes_).size()); }
-
-  double of(const NodeData& node) const {
-    if (node.is("scan")) return elements({ScanParts(node).xs(node.operands)[0].shape()[0]}) * of_all(node.regions[0].results, 0);
-    if (node.is("cond")) return std::max(of_all(node.regions[0].results, 0), of_all(node.regions[1].results, 0));
-    if (node.op->expand != nullptr) {
-      const int64_t first_id = next_node_id(graph_);
-      const Nodes expansion = expand(graph_, node, to_nodes(graph_, node.operands));
-      return first_error(expansion).ok() ? of_all(to_values(expansion), first_id) : 0;
-    }
-    if (node.op->moves_data || node.operands.empty() || !is_float(node.dtype())) return 0;
-    if (!node.is("contract")) return std::max(elements(node.shape()), elements(node.operands.back().shape()));
-    const Labels labels = labels_of(node);
-    Dim depth = 1;
-    for (size_t i = 0; i < labels.a.size(); ++i) {
-      if (index_of(labels.result, labels.a[i]) < 0) depth = depth * node.operands[0].shape().dims()[i];
-    }
-    return 2 * elements({depth}) * elements(node.shape());
-  }
-
- private:
-  double of_all(const Values& roots, int64_t first_id) const {
-    double total = 0;
-    for (const NodePtr& node : topological_order(roots, first_id)) total += of(*node);
-    return total;
-  }
-
-  const Graph& graph_;
-  const Sizes& sizes_;
-};
 
 struct Totals {
   int64_t nodes = 0, parameters = 0;
   double flops = 0, variable_bytes = 0, value_bytes = 0;
 
   std::vector<std::string> row(const std::string& name) const {
-    return {escaped(name), str(nodes), str(parameters), with_prefix(flops, "FLOP"), with_prefix(variable_bytes, "B"), with_prefix(value_bytes, "B")};
+    return {escaped(name),
+            str(nodes),
+            str(parameters),
+            with_prefix(flops, "FLOP"),
+            with_prefix(variable_bytes, "B"),
+            with_prefix(value_bytes, "B")};
   }
 };
 
@@ -84,9 +56,12 @@ Rows variable_rows(const GraphView& view, const Tensors& values) {
   Rows rows = {{"variable", "type", "trained", "min", "max", "NaN"}};
   for (auto variable = view.contents.variables.begin(); const auto& [name, value] : values) {
     const ValueRange range(value);
-    const auto shown = [&](double x) { return range.low <= range.high ? absl::StrFormat("%.4g", x) : "-"; };
-    rows.push_back({escaped(name), str(Type{value.dtype(), value.shape()}), variable++->trainable ? "yes" : "no", shown(range.low),
-                    shown(range.high), str(range.nans)});
+    const auto shown = [&](double x) {
+      return range.low <= range.high ? absl::StrFormat("%.4g", x) : "-";
+    };
+    rows.push_back({escaped(name), str(Type{value.dtype(), value.shape()}),
+                    variable++->trainable ? "yes" : "no", shown(range.low), shown(range.high),
+                    str(range.nans)});
   }
   return rows;
 }
@@ -100,7 +75,7 @@ absl::Status write_stats(const GraphView& view, const Sizes& given, std::ostream
   for (const StoredVariable& variable : view.contents.variables) {
     if (variable.trainable) is_trainable.insert(variable.value.node.get());
   }
-  const FlopCounter counter(view.graph, sizes);
+  const FlopCounter counter{view.graph, sizes};
   NodeMap<double> flops;
   for (const NodePtr& node : view.nodes) flops[node.get()] = counter.of(*node);
   const auto add = [&](const NodeData& node, Totals& totals) {
@@ -108,7 +83,8 @@ absl::Status write_stats(const GraphView& view, const Sizes& given, std::ostream
     totals.flops += flops[&node];
     if (is_trainable.contains(&node)) totals.parameters += node.shape().count().size();
     for (const Type& type : node.results) {
-      (node.is("variable") ? totals.variable_bytes : totals.value_bytes) += counter.elements(type.shape) * static_cast<double>(size_of(type.dtype));
+      (node.is("variable") ? totals.variable_bytes : totals.value_bytes) +=
+          counter.elements(type.shape) * static_cast<double>(size_of(type.dtype));
     }
   };
 
@@ -134,7 +110,8 @@ absl::Status write_stats(const GraphView& view, const Sizes& given, std::ostream
   write_table(rows, 1, out);
   rows.resize(1);
   rows[0][0] = "layer (forward)";
-  for (const std::string& layer : order) rows.push_back(layers[layer].row(layer.empty() ? "(none)" : layer));
+  for (const std::string& layer : order)
+    rows.push_back(layers[layer].row(layer.empty() ? "(none)" : layer));
   write_table(rows, 1, out);
   if (!values.empty()) write_table(variable_rows(view, values), 3, out);
   return absl::OkStatus();

@@ -14,7 +14,8 @@ constexpr int64_t kValuesShown = 8;
 
 // "hidden" for both hidden.weight and adam/hidden.weight/step.
 std::string layer_of_variable(std::string_view name) {
-  if (const size_t first = name.find('/'), last = name.rfind('/'); first != last) name = name.substr(first + 1, last - first - 1);
+  if (const size_t first = name.find('/'), last = name.rfind('/'); first != last)
+    name = name.substr(first + 1, last - first - 1);
   return std::string(name.substr(0, name.rfind('.')));
 }
 
@@ -26,7 +27,8 @@ std::string layer_of(const NodeData& node, const NodeMap<GraphView::Item>& items
   std::string layer;
   for (const Value& operand : node.operands) {
     const GraphView::Item& item = items.at(operand.node.get());
-    const std::tuple rank{operand.node->op == &kVariable, !operand.node->is_backward, item.number + 1};
+    const std::tuple rank{operand.node->op == &kVariable, !operand.node->is_backward,
+                          item.number + 1};
     if (item.layer.empty() || rank < best) continue;
     best = rank;
     layer = item.layer;
@@ -43,7 +45,8 @@ void assign_roles(GraphView& view) {
   for (const NodePtr& node : view.nodes) {
     if (node->is_backward) computed.push_back({node});
   }
-  for (const NodePtr& node : topological_order_with_regions(updated)) view.items[node.get()].role = Role::update;
+  for (const NodePtr& node : topological_order_with_regions(updated))
+    view.items[node.get()].role = Role::update;
   for (const NodePtr& node : topological_order_with_regions(computed)) {
     view.items[node.get()].role = node->is_backward ? Role::gradient : Role::forward;
   }
@@ -63,7 +66,8 @@ absl::StatusOr<GraphView> GraphView::of(const Graph& graph, const std::string& e
     for (const auto& [output, value] : stored->outputs) roots.push_back(value);
   }
   for (const auto& [name, stored] : view.contents.entries) {
-    for (const auto& [variable, value] : stored->updates) roots.insert(roots.end(), {value, variable});
+    for (const auto& [variable, value] : stored->updates)
+      roots.insert(roots.end(), {value, variable});
   }
   for (const auto& [name, value] : view.contents.named) {
     view.names.try_emplace(value, name);
@@ -74,7 +78,8 @@ absl::StatusOr<GraphView> GraphView::of(const Graph& graph, const std::string& e
     Item item{view.items.size(), layer_of(*node, view.items)};
     view.items.emplace(node.get(), std::move(item));
   }
-  std::erase_if(view.contents.variables, [&](const StoredVariable& v) { return !view.items.contains(v.value.node.get()); });
+  std::erase_if(view.contents.variables,
+                [&](const StoredVariable& v) { return !view.items.contains(v.value.node.get()); });
   assign_roles(view);
   return view;
 }
@@ -120,10 +125,12 @@ std::string summary_of(const Tensor& tensor) {
   if (tensor.shape().rank() == 0) return str(tensor);
   if (tensor.size() > kValuesShown) {
     const ValueRange range(tensor);
-    return str(tensor.size(), " values from ", range.low, " to ", range.high, range.nans > 0 ? str(", ", range.nans, " NaN") : "");
+    return str(tensor.size(), " values from ", range.low, " to ", range.high,
+               range.nans > 0 ? str(", ", range.nans, " NaN") : "");
   }
   std::string text;
-  for (int64_t i = 0; i < tensor.size(); ++i) text += str(i > 0 ? ", " : "", tensor.viewed({{}, {}, i}));
+  for (int64_t i = 0; i < tensor.size(); ++i)
+    text += str(i > 0 ? ", " : "", tensor.viewed({{}, {}, i}));
   return "[" + text + "]";
 }
 

@@ -32,6 +32,8 @@ struct Instruction {
   int64_t outer = 1, rows = 1, columns = 1;
   Stream out;
   std::array<Stream, 4> in;
+  bool is_map = false;
+  Stream ahead;  // What a map prefetches as it goes: a part of the next tile.
 };
 
 // Maps are named after their op. "add(multiply)" is add(multiply(a, b), c), "subtract(,multiply)"
@@ -50,13 +52,20 @@ inline InstructionKernel find_kernel(std::string_view name, DType dtype) {
 
 inline constexpr int kMaxTileRows = 6, kMaxTileVectors = 8, kDotColumns = 4;
 
-// c[c_rows[i] + j] (+)= sum over k of a[a_rows[i] + a_depth[k]] * b[b_depth[k] + j].
-struct PanelJob {
-  const void *a, *b;
+// The rows of a product's operand a, its result c, and d, which if set is added to it and may be c.
+struct JobRows {
+  const void *a, *d;
   void* c;
-  const int64_t *a_rows, *c_rows, *a_depth, *b_depth;
-  int64_t tiles, depth, columns;
-  bool accumulate;
+  const int64_t *a_rows, *d_rows, *c_rows;
+};
+
+// c[c_rows[i] + j] = d[d_rows[i] + j * d_step] + the sum over k of
+// a[a_rows[i] + a_depth[k]] * b[b_depth[k] + j]. d_step is 0 or 1. A panel that is not whole
+// vectors wide lets its last vector overlap, and one narrower than a vector needs b padded.
+struct PanelJob : JobRows {
+  const void* b;
+  const int64_t *a_depth, *b_depth;
+  int64_t depth, columns, d_step;
 };
 
 // out[k * width + j] = b[b_depth[k] + j * column_stride].
@@ -74,21 +83,25 @@ struct Segment {
   int64_t a, b, length;
 };
 
-// c[c_rows[i] + c_columns[j]] (+)= the dot product of a + a_rows[i] and b + b_columns[j].
-struct DotJob {
-  const void *a, *b;
-  void* c;
-  const int64_t *a_rows, *c_rows, *b_columns, *c_columns;
+// c[c_rows[i] + c_columns[j]] = d[d_rows[i] + d_columns[j]] + the dot product of a + a_rows[i]
+// and b + b_columns[j].
+struct DotJob : JobRows {
+  const void* b;
+  const int64_t *b_columns, *d_columns, *c_columns;
   const Segment* segments;
-  int64_t tiles, segment_count, columns;
-  bool accumulate;
+  int64_t segment_count, columns;
+  bool is_contiguous;  // Whether the columns of both c and d are.
 };
+
+// Runs tiles from row `begin` to row `end`.
+template <class Job>
+using TileKernel = void (*)(const Job& job, int64_t begin, int64_t end);
 
 struct MatmulKernels {
   int64_t lanes = 0, dot_rows = 0;
   // By the rows and vectors of a tile; null where the registers do not hold one.
-  std::array<std::array<void (*)(const PanelJob&), kMaxTileVectors + 1>, kMaxTileRows + 1> panel = {};
-  std::array<void (*)(const DotJob&), kMaxTileRows + 1> dot = {};
+  std::array<std::array<TileKernel<PanelJob>, kMaxTileVectors + 1>, kMaxTileRows + 1> panel = {};
+  std::array<TileKernel<DotJob>, kMaxTileRows + 1> dot = {};
   void (*pack)(const PackJob&) = nullptr;
 };
 const MatmulKernels& find_matmul_kernels(DType dtype);

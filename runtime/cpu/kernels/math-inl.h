@@ -22,24 +22,28 @@ using Doubles = hn::Vec<hn::ScalableTag<double>>;
 // sleef.h declares a target's functions only if the whole file is compiled for that target.
 #undef LAZYGRAD_SLEEF_NAMES
 #if HWY_TARGET == HWY_AVX3
-#define LAZYGRAD_SLEEF_NAMES(apply, f, ulp) apply(f, Sleef_finz_##f##f16_##ulp##avx512f, Sleef_finz_##f##d8_##ulp##avx512f)
+#define LAZYGRAD_SLEEF_NAMES(apply, f, ulp) \
+  apply(f, Sleef_finz_##f##f16_##ulp##avx512f, Sleef_finz_##f##d8_##ulp##avx512f)
 #elif HWY_TARGET == HWY_AVX2
-#define LAZYGRAD_SLEEF_NAMES(apply, f, ulp) apply(f, Sleef_finz_##f##f8_##ulp##avx2, Sleef_finz_##f##d4_##ulp##avx2)
+#define LAZYGRAD_SLEEF_NAMES(apply, f, ulp) \
+  apply(f, Sleef_finz_##f##f8_##ulp##avx2, Sleef_finz_##f##d4_##ulp##avx2)
 #elif HWY_TARGET == HWY_NEON
-#define LAZYGRAD_SLEEF_NAMES(apply, f, ulp) apply(f, Sleef_finz_##f##f4_##ulp##advsimd, Sleef_finz_##f##d2_##ulp##advsimd)
+#define LAZYGRAD_SLEEF_NAMES(apply, f, ulp) \
+  apply(f, Sleef_finz_##f##f4_##ulp##advsimd, Sleef_finz_##f##d2_##ulp##advsimd)
 #else
-#define LAZYGRAD_SLEEF_NAMES(apply, f, ulp) apply(f, Sleef_cinz_##f##f4_##ulp##sse2, Sleef_cinz_##f##d2_##ulp##sse2)
+#define LAZYGRAD_SLEEF_NAMES(apply, f, ulp) \
+  apply(f, Sleef_cinz_##f##f4_##ulp##sse2, Sleef_cinz_##f##d2_##ulp##sse2)
 #endif
 
 #ifndef LAZYGRAD_SLEEF_UNARY
-#define LAZYGRAD_SLEEF_UNARY(f, of_floats, of_doubles)                   \
-  extern "C" RawFloats of_floats(RawFloats);                             \
-  extern "C" RawDoubles of_doubles(RawDoubles);                          \
+#define LAZYGRAD_SLEEF_UNARY(f, of_floats, of_doubles)                       \
+  extern "C" RawFloats of_floats(RawFloats);                                 \
+  extern "C" RawDoubles of_doubles(RawDoubles);                              \
   HWY_INLINE Floats sleef_##f(Floats x) { return Floats{of_floats(x.raw)}; } \
   HWY_INLINE Doubles sleef_##f(Doubles x) { return Doubles{of_doubles(x.raw)}; }
-#define LAZYGRAD_SLEEF_BINARY(f, of_floats, of_doubles)                                   \
-  extern "C" RawFloats of_floats(RawFloats, RawFloats);                                   \
-  extern "C" RawDoubles of_doubles(RawDoubles, RawDoubles);                               \
+#define LAZYGRAD_SLEEF_BINARY(f, of_floats, of_doubles)                                       \
+  extern "C" RawFloats of_floats(RawFloats, RawFloats);                                       \
+  extern "C" RawDoubles of_doubles(RawDoubles, RawDoubles);                                   \
   HWY_INLINE Floats sleef_##f(Floats a, Floats b) { return Floats{of_floats(a.raw, b.raw)}; } \
   HWY_INLINE Doubles sleef_##f(Doubles a, Doubles b) { return Doubles{of_doubles(a.raw, b.raw)}; }
 #endif
@@ -89,10 +93,13 @@ HWY_INLINE Floats exp(Floats x) {
   const hn::ScalableTag<float> d;
   const hn::RebindToSigned<decltype(d)> di;
   // x = n ln 2 + r. Adding 1.5 * 2^23 rounds to n, and leaves it in the low bits.
-  const Floats rounder = splat(x, 12582912), shifted = hn::MulAdd(x, splat(x, 1.4426950408889634), rounder);
+  const Floats rounder = splat(x, 12582912),
+               shifted = hn::MulAdd(x, splat(x, 1.4426950408889634), rounder);
   const Floats n = shifted - rounder;
-  const Floats r = hn::MulAdd(n, splat(x, 2.1219444005469057e-4), hn::MulAdd(n, splat(x, -0.693359375), x));
-  const Floats p = polynomial(r, 1, 1, 4.999999341e-01, 1.666652011e-01, 4.166839423e-02, 8.368780547e-03, 1.381446666e-03);
+  const Floats r =
+      hn::MulAdd(n, splat(x, 2.1219444005469057e-4), hn::MulAdd(n, splat(x, -0.693359375), x));
+  const Floats p = polynomial(r, 1, 1, 4.999999341e-01, 1.666652011e-01, 4.166839423e-02,
+                              8.368780547e-03, 1.381446666e-03);
   const Floats y = hn::BitCast(d, hn::BitCast(di, p) + hn::ShiftLeft<23>(hn::BitCast(di, shifted)));
   // Outside these bounds the exponent field would not hold n. Denormal results count as zero.
   const Floats beyond = hn::IfThenZeroElse(x < splat(x, 0), x * splat(x, INFINITY));
@@ -107,23 +114,27 @@ HWY_INLINE V sigmoid(V x) {
 // An odd function that reaches 1 at `limit`, from its value at |x|.
 HWY_INLINE Floats saturated(Floats x, Floats value, double limit) {
   const Floats one = splat(x, 1);
-  return hn::CopySignToAbs(hn::IfThenElse(hn::Or(hn::Abs(x) >= splat(x, limit), value > one), one, value), x);
+  return hn::CopySignToAbs(
+      hn::IfThenElse(hn::Or(hn::Abs(x) >= splat(x, limit), value > one), one, value), x);
 }
 
 HWY_INLINE Doubles tanh(Doubles x) { return sleef_tanh(x); }
 HWY_INLINE Floats tanh(Floats x) {
   const Floats t = x * x;
-  const Floats p = polynomial(t, 1, 1.338102710e-01, 3.495589822e-03, 2.060910859e-05, 1.335469461e-08);
-  const Floats q = polynomial(t, 1, 4.671434269e-01, 2.587698874e-02, 3.285637522e-04, 7.776572561e-07);
+  const Floats p =
+      polynomial(t, 1, 1.338102710e-01, 3.495589822e-03, 2.060910859e-05, 1.335469461e-08);
+  const Floats q =
+      polynomial(t, 1, 4.671434269e-01, 2.587698874e-02, 3.285637522e-04, 7.776572561e-07);
   return saturated(x, hn::Abs(x) * p / q, 9);
 }
 
 HWY_INLINE Doubles erf(Doubles x) { return sleef_erf(x); }
 HWY_INLINE Floats erf(Floats x) {
   const Floats t = x * x;
-  const Floats p = polynomial(t, 1.128379135, 1.897200012e-01, 5.149870097e-02, 3.581174134e-03, 2.303822687e-04);
-  const Floats q = polynomial(t, 1, 5.014674016e-01, 1.128001051e-01, 1.442670755e-02, 1.053824175e-03,
-                              2.315956120e-05, -1.122099973e-07);
+  const Floats p = polynomial(t, 1.128379135, 1.897200012e-01, 5.149870097e-02, 3.581174134e-03,
+                              2.303822687e-04);
+  const Floats q = polynomial(t, 1, 5.014674016e-01, 1.128001051e-01, 1.442670755e-02,
+                              1.053824175e-03, 2.315956120e-05, -1.122099973e-07);
   return saturated(x, hn::Abs(x) * p / q, 3.92);
 }
 
@@ -132,7 +143,8 @@ template <class V>
 HWY_INLINE V log1p(V x) {
   const auto is_large = x > splat(x, 1e30);
   const V near = sleef_log1p(x);
-  return hn::AllFalse(hn::DFromV<V>(), is_large) ? near : hn::IfThenElse(is_large, sleef_log(x), near);
+  return hn::AllFalse(hn::DFromV<V>(), is_large) ? near
+                                                 : hn::IfThenElse(is_large, sleef_log(x), near);
 }
 
 }  // namespace lazygrad::cpu::HWY_NAMESPACE

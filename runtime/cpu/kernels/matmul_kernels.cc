@@ -19,23 +19,23 @@ constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 32
 
 // Not inlined, so that the common case keeps its registers.
 template <class T>
-HWY_NOINLINE void store_ragged(const PanelJob& job, const T* tile, const int64_t* c_rows, int rows, int64_t width) {
-  for (int i = 0; i < rows; ++i, tile += width) {
-    T* const c = static_cast<T*>(job.c) + c_rows[i];
-    if (job.accumulate) {
-      for (int64_t j = 0; j < job.columns; ++j) c[j] += tile[j];
-    } else {
-      copy_rows(tile, 0, false, c, 0, 1, job.columns);
-    }
+HWY_NOINLINE void store_narrow(const PanelJob& job, const T* tile, int64_t begin, int64_t end) {
+  for (int64_t i = begin; i < end; ++i, tile += kLanes<T>) {
+    T* const c = static_cast<T*>(job.c) + job.c_rows[i];
+    const T* const d = job.d != nullptr ? static_cast<const T*>(job.d) + job.d_rows[i] : nullptr;
+    for (int64_t j = 0; j < job.columns; ++j)
+      c[j] = d != nullptr ? tile[j] + d[j * job.d_step] : tile[j];
   }
 }
 
 template <class T, int rows, int vectors>
-void multiply_panel(const PanelJob& job) {
+void multiply_panel(const PanelJob& job, int64_t begin, int64_t end) {
   const hn::ScalableTag<T> d;
   using V = hn::Vec<decltype(d)>;
-  constexpr int64_t lanes = kLanes<T>, width = vectors * lanes;
-  for (int64_t first = 0; first < job.tiles * rows; first += rows) {
+  constexpr int64_t lanes = kLanes<T>;
+  const int64_t last = HWY_MAX(job.columns - lanes, 0);
+  const auto column = [last](int v) { return v + 1 < vectors ? v * lanes : last; };
+  for (int64_t first = begin; first < end; first += rows) {
     const T* a[rows];
     V totals[rows][vectors];
 #pragma GCC unroll 8
@@ -45,14 +45,15 @@ void multiply_panel(const PanelJob& job) {
       for (int v = 0; v < vectors; ++v) totals[i][v] = hn::Zero(d);
     }
     const auto* const panel = static_cast<const T*>(job.b);
-    const int64_t *const a_depth = job.a_depth + job.depth, *const b_depth = job.b_depth + job.depth;
+    const int64_t *const a_depth = job.a_depth + job.depth, *const b_depth =
+                                                                job.b_depth + job.depth;
     int64_t k = -job.depth;
     do {
       const int64_t along = a_depth[k];
       const T* const from = panel + b_depth[k];
       V b[vectors];
 #pragma GCC unroll 8
-      for (int v = 0; v < vectors; ++v) b[v] = hn::LoadU(d, from + v * lanes);
+      for (int v = 0; v < vectors; ++v) b[v] = hn::LoadU(d, from + column(v));
 #pragma GCC unroll 8
       for (int i = 0; i < rows; ++i) {
         const V factor = hn::Set(d, a[i][along]);
@@ -61,19 +62,33 @@ void multiply_panel(const PanelJob& job) {
       }
     } while (++k != 0);
 
-    HWY_ALIGN T ragged[rows * width];
-    const bool is_whole = job.columns == width, adds = is_whole && job.accumulate;
+    if (vectors == 1 && job.columns < lanes) {
+      HWY_ALIGN T tile[rows * lanes];
+#pragma GCC unroll 8
+      for (int i = 0; i < rows; ++i) hn::Store(totals[i][0], d, tile + i * lanes);
+      store_narrow(job, tile, first, first + rows);
+      continue;
+    }
+    if (const auto* const addend = static_cast<const T*>(job.d);
+        addend != nullptr && job.d_step == 0) {
+#pragma GCC unroll 32
+      for (int n = 0; n < rows * vectors; ++n)
+        totals[n / vectors][n % vectors] += hn::Set(d, addend[job.d_rows[first + n / vectors]]);
+    } else if (addend != nullptr) {
+#pragma GCC unroll 32
+      for (int n = 0; n < rows * vectors; ++n) {
+        totals[n / vectors][n % vectors] +=
+            hn::LoadU(d, addend + job.d_rows[first + n / vectors] + column(n % vectors));
+      }
+    }
     T* const c = static_cast<T*>(job.c);
     const int64_t* const c_rows = job.c_rows + first;
 #pragma GCC unroll 8
     for (int i = 0; i < rows; ++i) {
-      T* const out = is_whole ? c + c_rows[i] : ragged + i * width;
+      T* const out = c + c_rows[i];
 #pragma GCC unroll 8
-      for (int v = 0; v < vectors; ++v) {
-        hn::StoreU(adds ? totals[i][v] + hn::LoadU(d, out + v * lanes) : totals[i][v], d, out + v * lanes);
-      }
+      for (int v = 0; v < vectors; ++v) hn::StoreU(totals[i][v], d, out + column(v));
     }
-    if (!is_whole) store_ragged(job, ragged, c_rows, rows, width);
   }
 }
 
@@ -81,76 +96,96 @@ template <class T>
 void pack(const PackJob& job) {
   const auto* const b = static_cast<const T*>(job.b);
   auto* const out = static_cast<T*>(job.out);
-  const int64_t depth = job.depth, columns = job.columns, stride = job.column_stride, width = job.width;
+  const int64_t depth = job.depth, columns = job.columns, stride = job.column_stride,
+                width = job.width;
   const int64_t* const offsets = job.b_depth;
   if (const hn::ScalableTag<T> d; stride == 1 && columns == width) {
     for (int64_t k = 0; k < depth; ++k) {
       const T* const row = b + offsets[k];
-      for (int64_t j = 0; j < width; j += kLanes<T>) hn::Store(hn::LoadU(d, row + j), d, out + k * width + j);
+      for (int64_t j = 0; j < width; j += kLanes<T>)
+        hn::Store(hn::LoadU(d, row + j), d, out + k * width + j);
     }
     return;
   }
   for (int64_t k = 0, end = 0; k < depth; k = end) {
     // Each evenly spaced stretch of the depth is one copy.
     const int64_t spacing = k + 1 < depth ? offsets[k + 1] - offsets[k] : 0;
-    for (end = job.is_even ? depth : k + 1; end < depth && offsets[end] - offsets[end - 1] == spacing;) ++end;
+    for (end = job.is_even ? depth : k + 1;
+         end < depth && offsets[end] - offsets[end - 1] == spacing;)
+      ++end;
     copy_strided(b + offsets[k], spacing, stride, out + k * width, width, 1, end - k, columns);
   }
 }
 
 template <class T, int rows>
-void multiply_dots(const DotJob& job) {
+HWY_INLINE void multiply_dot_tile(const DotJob& job, int64_t first, int64_t column,
+                                  const T* const* b) {
   const hn::ScalableTag<T> d;
   using V = hn::Vec<decltype(d)>;
   constexpr int64_t lanes = kLanes<T>;
-  const T* b[kDotColumns];
-  for (int j = 0; j < kDotColumns; ++j) b[j] = static_cast<const T*>(job.b) + job.b_columns[HWY_MIN(j, job.columns - 1)];
-  const bool is_contiguous = job.columns == kDotColumns && job.c_columns[1] - job.c_columns[0] == 1 &&
-                             job.c_columns[2] - job.c_columns[0] == 2 && job.c_columns[3] - job.c_columns[0] == 3;
-  for (int64_t first = 0; first < job.tiles * rows; first += rows) {
-    V totals[rows][kDotColumns];
+  V totals[rows][kDotColumns];
 #pragma GCC unroll 24
-    for (int i = 0; i < rows * kDotColumns; ++i) totals[i / kDotColumns][i % kDotColumns] = hn::Zero(d);
-    for (const Segment* segment = job.segments; segment != job.segments + job.segment_count; ++segment) {
-      const T* a[rows];
+  for (int i = 0; i < rows * kDotColumns; ++i)
+    totals[i / kDotColumns][i % kDotColumns] = hn::Zero(d);
+  for (const Segment* segment = job.segments; segment != job.segments + job.segment_count;
+       ++segment) {
+    const T* a[rows];
 #pragma GCC unroll 8
-      for (int i = 0; i < rows; ++i) a[i] = static_cast<const T*>(job.a) + job.a_rows[first + i] + (segment->a - segment->b);
-      const int64_t last = segment->b + segment->length - lanes;
-      int64_t k = segment->b;
-      for (; k <= last; k += lanes) {
-        V left[rows];
+    for (int i = 0; i < rows; ++i)
+      a[i] = static_cast<const T*>(job.a) + job.a_rows[first + i] + (segment->a - segment->b);
+    const int64_t last = segment->b + segment->length - lanes;
+    int64_t k = segment->b;
+    for (; k <= last; k += lanes) {
+      V left[rows];
 #pragma GCC unroll 8
-        for (int i = 0; i < rows; ++i) left[i] = hn::LoadU(d, a[i] + k);
+      for (int i = 0; i < rows; ++i) left[i] = hn::LoadU(d, a[i] + k);
 #pragma GCC unroll 8
-        for (int j = 0; j < kDotColumns; ++j) {
-          const V right = hn::LoadU(d, b[j] + k);
+      for (int j = 0; j < kDotColumns; ++j) {
+        const V right = hn::LoadU(d, b[j] + k);
 #pragma GCC unroll 8
-          for (int i = 0; i < rows; ++i) totals[i][j] = hn::MulAdd(left[i], right, totals[i][j]);
-        }
-      }
-      if (k == last + lanes) continue;
-      const auto is_counted_already = hn::FirstN(d, k - last);
-#pragma GCC unroll 24
-      for (int n = 0; n < rows * kDotColumns; ++n) {
-        const int i = n / kDotColumns, j = n % kDotColumns;
-        totals[i][j] = totals[i][j] + hn::IfThenZeroElse(is_counted_already, hn::LoadU(d, a[i] + last) * hn::LoadU(d, b[j] + last));
+        for (int i = 0; i < rows; ++i) totals[i][j] = hn::MulAdd(left[i], right, totals[i][j]);
       }
     }
+    if (k == last + lanes) continue;
+    const auto is_counted_already = hn::FirstN(d, k - last);
+#pragma GCC unroll 24
+    for (int n = 0; n < rows * kDotColumns; ++n) {
+      const int i = n / kDotColumns, j = n % kDotColumns;
+      totals[i][j] += hn::IfThenZeroElse(is_counted_already,
+                                         hn::LoadU(d, a[i] + last) * hn::LoadU(d, b[j] + last));
+    }
+  }
+  const bool is_whole = job.is_contiguous && column + kDotColumns <= job.columns;
 #pragma GCC unroll 8
-    for (int i = 0; i < rows; ++i) {
-      const hn::Full128<T> narrow;
-      T* const c = static_cast<T*>(job.c) + job.c_rows[first + i];
-      T sums[kDotColumns];
-      T* const out = is_contiguous ? c + job.c_columns[0] : sums;
+  for (int i = 0; i < rows; ++i) {
+    const hn::Full128<T> narrow;
+    T* const c = static_cast<T*>(job.c) + job.c_rows[first + i];
+    const T* const addend =
+        job.d != nullptr ? static_cast<const T*>(job.d) + job.d_rows[first + i] : nullptr;
+    T sums[kDotColumns];
 #pragma GCC unroll 2
-      for (int j = 0; j < kDotColumns; j += kNarrow<T>) {
-        const auto sum = fold_each(Add(), &totals[i][j]);
-        hn::StoreU(is_contiguous && job.accumulate ? sum + hn::LoadU(narrow, out + j) : sum, narrow, out + j);
-      }
-      for (int64_t j = 0; j < job.columns && !is_contiguous; ++j) {
-        c[job.c_columns[j]] = job.accumulate ? c[job.c_columns[j]] + sums[j] : sums[j];
-      }
+    for (int j = 0; j < kDotColumns; j += kNarrow<T>) {
+      auto sum = fold_each(Add(), &totals[i][j]);
+      if (is_whole && addend != nullptr)
+        sum += hn::LoadU(narrow, addend + job.d_columns[column] + j);
+      hn::StoreU(sum, narrow, (is_whole ? c + job.c_columns[column] : sums) + j);
     }
+    for (int64_t j = column; !is_whole && j < HWY_MIN(column + kDotColumns, job.columns); ++j) {
+      c[job.c_columns[j]] =
+          addend != nullptr ? sums[j - column] + addend[job.d_columns[j]] : sums[j - column];
+    }
+  }
+}
+
+template <class T, int rows>
+void multiply_dots(const DotJob& job, int64_t begin, int64_t end) {
+  for (int64_t column = 0; column < job.columns; column += kDotColumns) {
+    const T* b[kDotColumns];
+#pragma GCC unroll 4
+    for (int j = 0; j < kDotColumns; ++j)
+      b[j] = static_cast<const T*>(job.b) + job.b_columns[HWY_MIN(column + j, job.columns - 1)];
+    for (int64_t first = begin; first < end; first += rows)
+      multiply_dot_tile<T, rows>(job, first, column, b);
   }
 }
 
@@ -175,9 +210,12 @@ constexpr MatmulKernels all_tiles(std::integer_sequence<int, i...>) {
 }
 
 template <class T>
-constexpr MatmulKernels kKernels = all_tiles<T>(std::make_integer_sequence<int, kMaxTileRows * kMaxTileVectors>());
+constexpr MatmulKernels kKernels =
+    all_tiles<T>(std::make_integer_sequence<int, kMaxTileRows * kMaxTileVectors>());
 
-const MatmulKernels* find_for_target(bool is_double) { return is_double ? &kKernels<double> : &kKernels<float>; }
+const MatmulKernels* find_for_target(bool is_double) {
+  return is_double ? &kKernels<double> : &kKernels<float>;
+}
 
 }  // namespace
 }  // namespace lazygrad::cpu::HWY_NAMESPACE

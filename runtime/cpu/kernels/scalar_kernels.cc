@@ -1,4 +1,5 @@
-// Instructions as plain loops, for what is rarely hot: integers, booleans, casts and rare functions.
+// Instructions as plain loops, for what is rarely hot: integers, booleans, casts and rare
+// functions.
 #include <cstring>
 
 #include "lazygrad/graph/element.h"
@@ -19,7 +20,8 @@ void map_blocks(const Instruction& code, std::byte* const* bases, std::index_seq
       const auto at = [&](const Stream& s) { return s.at(bases) + row * s.row + block * s.step; };
       const std::byte* const in[] = {at(code.in[i])...};
       Out values[kBlock];
-      for (int j = 0; j < kBlock; ++j) values[j] = static_cast<Out>(f(reinterpret_cast<const In*>(in[i])[j]...));
+      for (int j = 0; j < kBlock; ++j)
+        values[j] = static_cast<Out>(f(reinterpret_cast<const In*>(in[i])[j]...));
       std::memcpy(at(code.out), values, sizeof(values));
     }
   }
@@ -54,7 +56,8 @@ void copy(const Instruction& code, std::byte* const* bases) {
       std::memmove(out, in, code.columns * sizeof(T));
       continue;
     }
-    for (int64_t j = code.columns; j > 0; --j, in += from.step, out += to.step) std::memcpy(out, in, sizeof(T));
+    for (int64_t j = code.columns; j > 0; --j, in += from.step, out += to.step)
+      std::memcpy(out, in, sizeof(T));
   }
 }
 
@@ -101,10 +104,12 @@ InstructionKernel find_for_numbers(std::string_view name) {
 }  // namespace
 
 InstructionKernel find_scalar_kernel(std::string_view name, DType dtype) {
-  if (name == "copy") return visit_width(dtype, []<class T>(T) -> InstructionKernel { return copy<T>; });
+  if (name == "copy")
+    return visit_width(dtype, []<class T>(T) -> InstructionKernel { return copy<T>; });
   if (name == "where") {
     return visit_width(dtype, []<class T>(T) -> InstructionKernel {
-      return map<[](uint8_t condition, T a, T b) { return condition != 0 ? a : b; }, T, uint8_t, T, T>;
+      return map<[](uint8_t condition, T a, T b) { return condition != 0 ? a : b; }, T, uint8_t, T,
+                 T>;
     });
   }
   return visit_dtype(dtype, [&]<class T>(T) -> InstructionKernel {

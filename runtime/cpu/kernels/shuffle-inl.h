@@ -43,18 +43,21 @@ HWY_INLINE hn::Vec<D> load_parts(D d, const T* from, int64_t stride) {
     return hn::LoadU(d, from);
   } else {
     const hn::Half<D> half;
-    return hn::Combine(d, load_parts(half, from + parts / 2 * stride, stride), load_parts(half, from, stride));
+    return hn::Combine(d, load_parts(half, from + parts / 2 * stride, stride),
+                       load_parts(half, from, stride));
   }
 }
 
 // out[i * out_row + j] = in[j * in_column + i].
 template <class T, class D = hn::ScalableTag<T>>
-void copy_transposed(const T* in, int64_t in_column, T* out, int64_t out_row, int64_t rows, int64_t columns) {
+void copy_transposed(const T* in, int64_t in_column, T* out, int64_t out_row, int64_t rows,
+                     int64_t columns) {
   const D d;
   constexpr int64_t lanes = hn::MaxLanes(D()), side = kNarrow<T>;
   if (columns < lanes || rows < side) {
     if constexpr (lanes > side) {
-      if (rows >= side) return copy_transposed<T, hn::Half<D>>(in, in_column, out, out_row, rows, columns);
+      if (rows >= side)
+        return copy_transposed<T, hn::Half<D>>(in, in_column, out, out_row, rows, columns);
     }
     for (int64_t i = 0; i < rows; ++i) {
       for (int64_t j = 0; j < columns; ++j) out[i * out_row + j] = in[j * in_column + i];
@@ -67,7 +70,8 @@ void copy_transposed(const T* in, int64_t in_column, T* out, int64_t out_row, in
     for (int64_t row = 0; row < rows; row += side) {
       const int64_t i = HWY_MIN(row, rows - side);
       hn::Vec<D> v[side];
-      for (int s = 0; s < side; ++s) v[s] = load_parts(d, in + (j + s) * in_column + i, side * in_column);
+      for (int s = 0; s < side; ++s)
+        v[s] = load_parts(d, in + (j + s) * in_column + i, side * in_column);
       transpose_squares(d, v);
       for (int s = 0; s < side; ++s) hn::StoreU(v[s], d, out + (i + s) * out_row + j);
     }
@@ -76,11 +80,13 @@ void copy_transposed(const T* in, int64_t in_column, T* out, int64_t out_row, in
 
 // Rows that are contiguous or one repeated value, into contiguous rows.
 template <class T, class D = hn::ScalableTag<T>>
-void copy_rows(const T* in, int64_t in_row, bool repeats, T* out, int64_t out_row, int64_t rows, int64_t columns) {
+void copy_rows(const T* in, int64_t in_row, bool repeats, T* out, int64_t out_row, int64_t rows,
+               int64_t columns) {
   const D d;
   constexpr int64_t lanes = hn::MaxLanes(D());
   if constexpr (lanes > 1) {
-    if (columns < lanes) return copy_rows<T, hn::Half<D>>(in, in_row, repeats, out, out_row, rows, columns);
+    if (columns < lanes)
+      return copy_rows<T, hn::Half<D>>(in, in_row, repeats, out, out_row, rows, columns);
   }
   const int64_t last = columns - lanes;
   for (; rows > 0; --rows, in += in_row, out += out_row) {
@@ -96,12 +102,15 @@ void copy_rows(const T* in, int64_t in_row, bool repeats, T* out, int64_t out_ro
 }
 
 template <class T>
-void copy_strided(const T* in, int64_t in_row, int64_t in_step, T* out, int64_t out_row, int64_t out_step,
-                  int64_t rows, int64_t columns) {
-  if (out_step == 1 && (in_step == 0 || in_step == 1)) return copy_rows(in, in_row, in_step == 0, out, out_row, rows, columns);
-  if (out_step == 1 && in_row == 1) return copy_transposed(in, in_step, out, out_row, rows, columns);
+void copy_strided(const T* in, int64_t in_row, int64_t in_step, T* out, int64_t out_row,
+                  int64_t out_step, int64_t rows, int64_t columns) {
+  if (out_step == 1 && (in_step == 0 || in_step == 1))
+    return copy_rows(in, in_row, in_step == 0, out, out_row, rows, columns);
+  if (out_step == 1 && in_row == 1)
+    return copy_transposed(in, in_step, out, out_row, rows, columns);
   for (int64_t i = 0; i < rows; ++i) {
-    for (int64_t j = 0; j < columns; ++j) out[i * out_row + j * out_step] = in[i * in_row + j * in_step];
+    for (int64_t j = 0; j < columns; ++j)
+      out[i * out_row + j * out_step] = in[i * in_row + j * in_step];
   }
 }
 
@@ -134,10 +143,12 @@ HWY_INLINE auto fold_each(Op op, const V* vectors) {
 
 // Lambdas would not be compiled for the target, so functions that are passed around are structs.
 #ifndef LAZYGRAD_FUNCTOR
-#define LAZYGRAD_FUNCTOR(Name, parameters, result)                \
-  struct Name {                                                   \
-    template <class V>                                            \
-    HWY_INLINE auto operator() parameters const { return result; } \
+#define LAZYGRAD_FUNCTOR(Name, parameters, result) \
+  struct Name {                                    \
+    template <class V>                             \
+    HWY_INLINE auto operator() parameters const {  \
+      return result;                               \
+    }                                              \
   }
 #endif
 LAZYGRAD_FUNCTOR(Add, (V a, V b), a + b);

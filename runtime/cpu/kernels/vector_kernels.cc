@@ -51,20 +51,27 @@ template <class Outer, class Inner>
 LAZYGRAD_FUNCTOR(OnRight, (V a, V b, V c), Outer()(c, Inner()(a, b)));
 
 template <class T, class F, size_t... i>
-HWY_INLINE void map_blocks(const Instruction& code, std::byte* const* bases, std::index_sequence<i...>) {
+HWY_INLINE void map_blocks(const Instruction& code, std::byte* const* bases,
+                           std::index_sequence<i...>) {
   const hn::ScalableTag<T> d;
   const int64_t rows = code.rows, columns = code.columns, out_row = code.out.row;
   const int64_t step[] = {code.in[i].step...}, next_row[] = {code.in[i].row - columns * step[i]...};
   const std::byte* in[] = {code.in[i].at(bases)...};
   std::byte* row = code.out.at(bases);
+  const std::byte* ahead = code.ahead.at(bases);
+  const int64_t ahead_step = code.ahead.step;
   for (int64_t left = rows; left > 0; --left, row += out_row, ((in[i] += next_row[i]), ...)) {
     T* out = reinterpret_cast<T*>(row);
-    for (const T* end = out + columns * kBlock; out != end; out += kBlock, ((in[i] += step[i]), ...)) {
+    for (const T* end = out + columns * kBlock; out != end;
+         out += kBlock, ((in[i] += step[i]), ...)) {
+      __builtin_prefetch(ahead, 0, 2);
+      ahead += ahead_step;
       hn::Vec<decltype(d)> values[kBlock / kLanes<T>];
       for (int64_t j = 0; j < kBlock / kLanes<T>; ++j) {
         values[j] = F()(hn::LoadU(d, reinterpret_cast<const T*>(in[i]) + j * kLanes<T>)...);
       }
-      for (int64_t j = 0; j < kBlock / kLanes<T>; ++j) hn::StoreU(values[j], d, out + j * kLanes<T>);
+      for (int64_t j = 0; j < kBlock / kLanes<T>; ++j)
+        hn::StoreU(values[j], d, out + j * kLanes<T>);
     }
   }
 }
@@ -74,6 +81,29 @@ void map(const Instruction& code, std::byte* const* bases) {
   map_blocks<T, F>(code, bases, std::make_index_sequence<operands>());
 }
 
+void select_floats(const Instruction& code, std::byte* const* bases) {
+  const hn::ScalableTag<float> d;
+  const hn::RebindToSigned<decltype(d)> wide;
+  const hn::Rebind<uint8_t, decltype(d)> narrow;
+  const Stream out = code.out, condition = code.in[0], a = code.in[1], b = code.in[2];
+  for (int64_t row = 0, rows = code.rows, columns = code.columns; row < rows; ++row) {
+    const auto* flags = reinterpret_cast<const uint8_t*>(condition.at(bases) + row * condition.row);
+    const std::byte *first = a.at(bases) + row * a.row, *second = b.at(bases) + row * b.row;
+    auto* to = reinterpret_cast<float*>(out.at(bases) + row * out.row);
+    for (int64_t block = 0; block < columns;
+         ++block, flags += condition.step, first += a.step, second += b.step, to += kBlock) {
+      for (int64_t j = 0; j < kBlock; j += kLanes<float>) {
+        const auto is_false =
+            hn::RebindMask(d, hn::PromoteTo(wide, hn::LoadU(narrow, flags + j)) == hn::Zero(wide));
+        hn::StoreU(
+            hn::IfThenElse(is_false, hn::LoadU(d, reinterpret_cast<const float*>(second) + j),
+                           hn::LoadU(d, reinterpret_cast<const float*>(first) + j)),
+            d, to + j);
+      }
+    }
+  }
+}
+
 // Folds `count` vectors down some rows.
 template <int count, class Op, class D, class T>
 HWY_INLINE void fold_down(D d, const T* in, int64_t rows, int64_t stride, T* out) {
@@ -81,7 +111,8 @@ HWY_INLINE void fold_down(D d, const T* in, int64_t rows, int64_t stride, T* out
   hn::Vec<D> totals[count];
   for (int v = 0; v < count; ++v) totals[v] = hn::LoadU(d, in + v * lanes);
   for (int64_t row = 1; row < rows; ++row) {
-    for (int v = 0; v < count; ++v) totals[v] = Op()(totals[v], hn::LoadU(d, in + row * stride + v * lanes));
+    for (int v = 0; v < count; ++v)
+      totals[v] = Op()(totals[v], hn::LoadU(d, in + row * stride + v * lanes));
   }
   for (int v = 0; v < count; ++v) hn::StoreU(totals[v], d, out + v * lanes);
 }
@@ -93,7 +124,10 @@ void reduce_columns(D d, const T* in, int64_t rows, int64_t columns, T* out) {
     if (columns < lanes) return reduce_columns<Op>(hn::Half<D>(), in, rows, columns, out);
   }
   int64_t j = 0;
-  for (; j + 4 * lanes <= columns; j += 4 * lanes) fold_down<4, Op>(d, in + j, rows, columns, out + j);
+  for (; j + 8 * lanes <= columns; j += 8 * lanes)
+    fold_down<8, Op>(d, in + j, rows, columns, out + j);
+  for (; j + 4 * lanes <= columns; j += 4 * lanes)
+    fold_down<4, Op>(d, in + j, rows, columns, out + j);
   for (; j < columns; j += lanes) {
     const int64_t first = HWY_MIN(j, columns - lanes);
     fold_down<1, Op>(d, in + first, rows, columns, out + first);
@@ -108,7 +142,8 @@ void reduce_rows(D d, const T* in, int64_t rows, int64_t length, T neutral, T* o
     if constexpr (lanes > together) {
       reduce_rows<Op>(hn::Half<D>(), in, rows, length, neutral, out);
     } else {
-      for (int64_t i = 0; i < rows; ++i) fold_down<1, Op>(hn::CappedTag<T, 1>(), in + i * length, length, 1, out + i);
+      for (int64_t i = 0; i < rows; ++i)
+        fold_down<1, Op>(hn::CappedTag<T, 1>(), in + i * length, length, 1, out + i);
     }
     return;
   }
@@ -124,7 +159,8 @@ void reduce_rows(D d, const T* in, int64_t rows, int64_t length, T neutral, T* o
       for (int i = 0; i < together; ++i) totals[i] = Op()(totals[i], hn::LoadU(d, row[i] + j));
     }
     for (int i = 0; i < together && length % lanes != 0; ++i) {
-      totals[i] = Op()(totals[i], hn::IfThenElse(is_counted_already, hn::Set(d, neutral), hn::LoadU(d, row[i] + length - lanes)));
+      totals[i] = Op()(totals[i], hn::IfThenElse(is_counted_already, hn::Set(d, neutral),
+                                                 hn::LoadU(d, row[i] + length - lanes)));
     }
     hn::StoreU(fold_each(Op(), totals), hn::Full128<T>(), out + first);
   }
@@ -151,7 +187,8 @@ void reduce(const Instruction& code, std::byte* const* bases) {
   } else if (columns == 1) {
     reduce_rows<Op>(d, in, code.outer, rows, neutral_of<T, Op>(), out);
   } else {
-    for (int64_t i = 0; i < code.outer; ++i) reduce_columns<Op>(d, in + i * rows * columns, rows, columns, out + i * columns);
+    for (int64_t i = 0; i < code.outer; ++i)
+      reduce_columns<Op>(d, in + i * rows * columns, rows, columns, out + i * columns);
   }
 }
 
@@ -160,7 +197,8 @@ void copy(const Instruction& code, std::byte* const* bases) {
   constexpr int64_t size = sizeof(T);
   const Stream &in = code.in[0], &out = code.out;
   copy_strided(reinterpret_cast<const T*>(in.at(bases)), in.row / size, in.step / size,
-               reinterpret_cast<T*>(out.at(bases)), out.row / size, out.step / size, code.rows, code.columns);
+               reinterpret_cast<T*>(out.at(bases)), out.row / size, out.step / size, code.rows,
+               code.columns);
 }
 
 template <class T>
@@ -209,6 +247,7 @@ constexpr std::pair<std::string_view, InstructionKernel> kKernels[] = {
 };
 
 InstructionKernel find_for_target(std::string_view name, bool is_double) {
+  if (name == "where" && !is_double) return select_floats;
   for (const auto& [known, kernel] : is_double ? kKernels<double> : kKernels<float>) {
     if (known == name) return kernel;
   }

@@ -1,0 +1,131 @@
+"""Times lazygrad beside its peers in one run, and prints the tables of docs/performance.md."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).parent
+BINARIES = HERE.parent / "bazel-bin" / "bench"
+SUITES = {
+    "main": ["regress", "mlp", "lenet", "lstm", "gpt", "pinn"],
+    "ops": ["moments", "dropout", "infer"],
+    "siblings": ["autoencoder", "gru", "cell", "attention", "resnet", "pinn2d"],
+    "sweep": [f"dense:{batch}:{width}" for batch in (1, 7, 100, 4096) for width in (8, 100, 1024)],
+}
+
+
+@dataclass
+class Result:
+    name: str
+    ours: dict[str, float]
+    peers: dict[str, dict[str, float]]
+
+    @property
+    def best_peer(self) -> str:
+        return min(self.peers, key=lambda mode: self.peers[mode]["seconds"])
+
+    @property
+    def ratio(self) -> float:
+        return self.peers[self.best_peer]["seconds"] / self.ours["seconds"]
+
+
+def run_json(command: list[Any], cores: list[int]) -> Any:
+    environment = dict(os.environ, OMP_NUM_THREADS=str(len(cores)), JAX_PLATFORMS="cpu")
+    if len(cores) == 1:
+        environment["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"
+    pinned = ["taskset", "-c", ",".join(map(str, cores)), *map(str, command)]
+    return json.loads(
+        subprocess.run(pinned, env=environment, stdout=subprocess.PIPE, check=True).stdout
+    )
+
+
+def measure(name: str, cores: list[int], seconds: float) -> Result:
+    ours = [
+        BINARIES / "time_workload",
+        f"--workload={name}",
+        f"--threads={len(cores)}",
+        f"--seconds={seconds}",
+    ]
+    peers = {}
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "workload.safetensors"
+        subprocess.run([*map(str, ours), f"--export_to={file}"], check=True)
+        for peer in ["onnxruntime"] if name == "infer" else ["torch", "jax"]:
+            script = HERE / f"peer_{peer}.py"
+            peers |= run_json(
+                [
+                    sys.executable,
+                    script,
+                    name,
+                    file,
+                    f"--threads={len(cores)}",
+                    f"--seconds={seconds}",
+                ],
+                cores,
+            )
+    return Result(name, run_json(ours, cores), peers)
+
+
+def row(result: Result, peak: float) -> str:
+    ours, jax = result.ours, result.peers.get("jax.jit")
+    cells = [
+        f"`{result.name}`",
+        f"{ours['seconds'] * 1e6:,.{2 if ours['seconds'] < 1e-5 else 0}f}",
+        f"{result.peers[result.best_peer]['seconds'] * 1e6:,.{2 if ours['seconds'] < 1e-5 else 0}f}",
+        result.best_peer,
+        f"**{result.ratio:.2f}**",
+        f"{ours['flops'] / ours['seconds'] / peak * (2 if result.name == 'pinn2d' else 1):.0%}"
+        if ours["flops"]
+        else "",
+        f"{ours['first_step'] * 1e3:.1f} ms, {jax['first_step'] / ours['first_step']:.0f}x sooner"
+        if jax
+        else "",
+    ]
+    return "| " + " | ".join(cells) + " |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "names",
+        nargs="*",
+        default=["main", "ops"],
+        help=f"workloads, or suites: {', '.join(SUITES)}",
+    )
+    parser.add_argument("--cores", choices=["one", "all", "both"], default="both")
+    parser.add_argument("--seconds", type=float, default=1, help="to measure each contender for")
+    arguments = parser.parse_args()
+    available = sorted(os.sched_getaffinity(0))
+    rates = run_json([BINARIES / "matmul"], available[-1:])
+    print(
+        "One core, f32, in GFLOP/s:",
+        ", ".join(f"{name} {rate / 1e9:.0f}" for name, rate in rates.items()),
+    )
+    for cores in {"one": [available[-1:]], "all": [available], "both": [available[-1:], available]}[
+        arguments.cores
+    ]:
+        print(f"\n{len(cores)} thread(s):\n")
+        print(
+            "| Workload | lazygrad, µs | Best peer, µs | Which | Ratio | Share of peak | First step, against JAX |"
+        )
+        print("|---|--:|--:|---|--:|--:|--:|")
+        for suite in arguments.names:
+            results = []
+            for name in SUITES.get(suite, [suite]):
+                results.append(measure(name, cores, arguments.seconds))
+                print(row(results[-1], rates["peak"] * len(cores)), flush=True)
+            if suite in SUITES and suite != "ops":
+                print(
+                    f"| Geometric mean | | | | **{statistics.geometric_mean(r.ratio for r in results):.2f}** | | |"
+                )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+// The parts of t-SNE that are not tensor arithmetic, after van der Maaten (2014).
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "examples/common.h"
+
+// Sums over all pairs of points in the plane, taking a far cell's points as one. With
+// w = 1 / (1 + distance^2), a point's row is the sum of w, and of w^2 times its offset in x and y.
+class BarnesHut {
+ public:
+  using Point = std::array<double, 2>;
+
+  BarnesHut(std::span<const Point> points, double theta)
+      : points_(points), order_(points.size()), theta_(theta) {
+    std::iota(order_.begin(), order_.end(), 0);
+    split(0, order_.size());
+  }
+
+  void sum_into(std::span<std::array<double, 3>> rows) const {
+    for (const size_t i : order_) {
+      double total = 0, push_x = 0, push_y = 0;
+      for (size_t at = 0; at < cells_.size();) {
+        const Cell& cell = cells_[at];
+        const double dx = points_[i][0] - cell.centre[0], dy = points_[i][1] - cell.centre[1],
+                     squared = dx * dx + dy * dy;
+        if (squared < cell.least_squared) {
+          ++at;
+          continue;
+        }
+        const double w = 1 / (1 + squared), weight = cell.count * w;
+        total += weight;
+        push_x += weight * w * dx;
+        push_y += weight * w * dy;
+        at = cell.next;
+      }
+      rows[i] = {total - 1, push_x, push_y};  // Less the point itself.
+    }
+  }
+
+ private:
+  // Cells are in depth-first order, and `next` skips a cell's own.
+  struct Cell {
+    Point centre;
+    double count, least_squared;
+    size_t next;
+  };
+
+  void split(size_t begin, size_t end) {
+    Point low = points_[order_[begin]], high = low, centre{};
+    for (size_t i = begin; i < end; ++i) {
+      for (const int axis : {0, 1}) {
+        const double x = points_[order_[i]][axis];
+        low[axis] = std::min(low[axis], x);
+        high[axis] = std::max(high[axis], x);
+        centre[axis] += x / static_cast<double>(end - begin);
+      }
+    }
+    const double width = std::max(high[0] - low[0], high[1] - low[1]);
+    const size_t self = cells_.size();
+    cells_.push_back({centre, static_cast<double>(end - begin), 0, 0});
+    const auto halve = [&](size_t from, size_t to, int axis) {
+      const auto is_low = [&](size_t i) {
+        return points_[i][axis] <= (low[axis] + high[axis]) / 2;
+      };
+      return static_cast<size_t>(std::partition(&order_[from], order_.data() + to, is_low) -
+                                 order_.data());
+    };
+    const size_t middle = halve(begin, end, 0);
+    const std::array cuts = {begin, halve(begin, middle, 1), middle,
+                             middle < end ? halve(middle, end, 1) : end, end};
+    for (int i = 0; i < 4; ++i) {
+      if (cuts[i] == cuts[i + 1] || cuts[i + 1] - cuts[i] == end - begin) continue;
+      cells_[self].least_squared = width * width / (theta_ * theta_);
+      split(cuts[i], cuts[i + 1]);
+    }
+    cells_[self].next = cells_.size();
+  }
+
+  std::span<const Point> points_;
+  std::vector<size_t> order_;
+  std::vector<Cell> cells_;
+  double theta_;
+};
+
+// Takes the points as [n, 2] and theta, and gives the sums as [n, 3].
+inline absl::Status barnes_hut_kernel(std::span<const lg::Tensor> xs,
+                                      std::span<lg::Tensor> results) {
+  const size_t count = xs[0].size() / 2;
+  BarnesHut({reinterpret_cast<const BarnesHut::Point*>(xs[0].bytes()), count}, xs[1].item<double>())
+      .sum_into({reinterpret_cast<std::array<double, 3>*>(results[0].bytes()), count});
+  return absl::OkStatus();
+}
+
+// Takes each point's squared distances as [n, n], and gives the k nearest of them and their
+// indices.
+inline absl::Status nearest_kernel(std::span<const lg::Tensor> xs, std::span<lg::Tensor> results) {
+  const int64_t count = xs[0].shape()[0].size(), k = results[0].shape()[1].size();
+  std::vector<std::pair<double, int64_t>> row(count);
+  for (int64_t i = 0; i < count; ++i) {
+    const std::span<const double> distances = xs[0].data<double>().subspan(i * count, count);
+    for (int64_t j = 0; j < count; ++j) row[j] = {i == j ? INFINITY : distances[j], j};
+    std::nth_element(row.begin(), row.begin() + k, row.end());
+    for (int64_t j = 0; j < k; ++j)
+      std::tie(results[0].data<double>()[i * k + j], results[1].data<int64_t>()[i * k + j]) =
+          row[j];
+  }
+  return absl::OkStatus();
+}

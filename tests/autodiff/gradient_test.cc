@@ -1,0 +1,113 @@
+// Gradients at kinks, ties and zeros.
+
+#include "tests/support.h"
+
+namespace lazygrad {
+namespace {
+
+TEST(Gradients, G1_WhereComputesBothSides) {
+  const Node x = given(Graph(), {-1, 0, 4}), y = where(x > 0, sqrt(x), 0);
+  EXPECT_VALUES(y, {0, 0, 2});
+  EXPECT_VALUES(slope(y, x), {kNaN, kNaN, 0.25});
+  EXPECT_VALUES(slope(where(x > 0, sqrt(where(x > 0, x, 1)), 0), x), {0, 0, 0.25});
+  EXPECT_ERROR(eval(slope(y, x), {}, {.check_finite = true}), "sqrt is not finite");
+}
+
+TEST(Gradients, G2_PowAtABaseOfZero) {
+  const Graph g;
+  const Node base = given(g, {0, 0, 0, 0}), exponent = given(g, {0, 0.5, 1, 2}),
+             y = pow(base, exponent);
+  EXPECT_VALUES(y, {1, 0, 0, 0});
+  EXPECT_VALUES(slope(y, base), {0, kInf, 1, 0});
+  EXPECT_VALUES(slope(y, exponent), {0, 0, 0, 0});
+}
+
+TEST(Gradients, G3_NormsOfNothing) {
+  const Graph g;
+  const Node zero = given(g, {0, 0}), same = given(g, {2, 2, 2});
+  EXPECT_VALUES(concat({stack({norm2(zero), stddev(same)}), slope(norm2(zero), zero),
+                        slope(stddev(same), same)},
+                       0),
+                Reals(7, 0));
+  EXPECT_VALUES(
+      slope(vmap([](const Nodes& x) { return Nodes{norm2(x[0])}; }, {unsqueeze(zero, 0)})[0], zero),
+      {0, 0});
+}
+
+TEST(Gradients, G4_TiesShareOneGradient) {
+  const Graph g;
+  const Node x = given(g, {0.6, 0.6, 0.3}), a = given(g, {1}), b = given(g, {1}),
+             window = given(g, {1, 1, 2}, {1, 1});
+  EXPECT_VALUES(slope(reduce_max(x), x), {0.5, 0.5, 0});
+  EXPECT_VALUES(concat(gradients(reduce_sum(maximum(a, b)), {a, b}), 0), {0.5, 0.5});
+  EXPECT_VALUES(slope(max_pool1d(window, 2), window), {1, 0});
+}
+
+TEST(Gradients, G5_SumOverBroadcastAxes) {
+  const Graph g;
+  const Nodes x = {given(g, {2, 1}, {1, 2}), given(g, {1, 3}, {1, 2, 3}), given(g, {}, {1})};
+  const Nodes slopes = gradients(reduce_sum(x[0] + x[1] + x[2]), x);
+  for (int i = 0; i < 3; ++i) EXPECT_EQ(slopes[i].shape(), x[i].shape());
+  EXPECT_VALUES(concat({flatten(slopes[0]), flatten(slopes[1]), flatten(slopes[2])}, 0),
+                {3, 3, 2, 2, 2, 6});
+}
+
+TEST(Gradients, G6_AddUpOverUses) {
+  const Node x = given(Graph(), {3}), y = x * x;
+  EXPECT_VALUES(concat({slope(y, x), slope(x + x, x), slope(y + y, x), slope(matmul(x, x), x)}, 0),
+                {6, 2, 12, 6});
+  EXPECT_VALUES(concat(gradients(reduce_sum(y * x), {x, y, x}), 0), {27, 3, 27});
+}
+
+TEST(Gradients, G7_OfWhatIsNotUsed) {
+  const Graph g;
+  const Node used = g.variable("used", ones(g, {})), unused = g.variable("unused", ones(g, {2, 3})),
+             loss = used * 2;
+  EXPECT_ERROR(gradient(loss, unused), "y does not depend on 'unused'");
+  EXPECT_ERROR(gradient(unused, unused), "must be a scalar");
+  EXPECT_ERROR(gradient(loss, arange(g, 2)), "is i64, not a float");
+  EXPECT_EQ(nn::sgd().minimize(loss).size(), 1);
+  EXPECT_VALUES(gradient(gradient(loss, used), used), {0});
+  EXPECT_VALUES(gradient(stop_gradient(loss), used), {0});
+  EXPECT_VALUES(jacobian(loss, unused), Reals(6, 0));
+}
+
+TEST(Gradients, G8_StopGradientSurvivesPlanningAndFiles) {
+  const Graph g;
+  const Node x = g.variable("x", full(g, {}, 3)), y = (x * stop_gradient(x)).named("y");
+  EXPECT_VALUES(y, {9});
+  EXPECT_VALUES(gradient(y, x), {3});
+  ASSERT_OK(save_graph(g, temporary("g.lgraph")));
+  const Graph loaded = load_graph(temporary("g.lgraph")).value();
+  EXPECT_VALUES(gradient(loaded.find("y"), loaded.find("x")), {3});
+}
+
+TEST(Gradients, G9_StridedConvolution) {
+  const Graph g;
+  for (const int groups : {1, 2}) {
+    const auto repeated = [&](const Reals& values) {
+      return eval(tile(g.constant({values.size()}, values), {groups})).value().to_vector<double>();
+    };
+    const Node x = given(g, {1, groups, 5}, repeated({1, 2, 3, 4, 5})),
+               w = given(g, {groups, 1, 2}, repeated({1, 10}));
+    const Node y = conv1d(x, w, {.stride = 2, .groups = groups});
+    EXPECT_VALUES(y, repeated({21, 43}));
+    EXPECT_VALUES(slope(y, x), repeated({1, 10, 1, 10, 0}));
+    EXPECT_VALUES(slope(y, w), repeated({4, 6}));
+  }
+}
+
+TEST(Gradients, G10_AtKinks) {
+  const Node x = given(Graph(), {0, 1});
+  EXPECT_VALUES(concat({slope(relu(x), x), slope(abs(x), x), slope(clip(x, 0, 1), x)}, 0),
+                {0, 1, 0, 1, 0, 0});
+}
+
+TEST(Gradients, OfProductsWithZeros) {
+  const Node x = given(Graph(), {2, 0, 3});
+  EXPECT_VALUES(slope(reduce_prod(x), x), {0, 6, 0});
+  EXPECT_VALUES(slope(cumprod(x), x), {1, 2 + 6, 0});
+}
+
+}  // namespace
+}  // namespace lazygrad

@@ -1,0 +1,103 @@
+// Delimited text, as people and programs write it.
+#include <locale>
+
+#include "tests/support.h"
+
+namespace lazygrad {
+namespace {
+
+// A table in one line, such as "a=[1 2] b=[0 1]{x,y}".
+std::string table_in(std::string_view text) {
+  const absl::StatusOr<Table> table = load_table(file_with("table.csv", text));
+  if (!table.ok()) return std::string(table.status().message());
+  std::string summary;
+  for (const auto& [name, column] : table->columns) {
+    summary += str(summary.empty() ? "" : " ", name, "=", column);
+    if (!table->labels.contains(name)) continue;
+    for (const char* separator = "{"; const std::string& label : table->labels.at(name))
+      summary += std::exchange(separator, "|") + label;
+    summary += "}";
+  }
+  return summary;
+}
+
+TEST(Table, ReadsTheSameHoweverItWasSaved) {
+  const std::string utf8 = "size\tcount\tkind\r\n1.5\t1200\tdog\r\n-2.25\t3\tcat\r\n";
+  std::string utf16 = "\xFF\xFE";
+  for (const char c : utf8) utf16 += {c, '\0'};
+  for (const std::string& text : std::vector<std::string>{
+           "size,count,kind\n1.5,1200,dog\n-2.25,3,cat\n",
+           "\xEF\xBB\xBFsize,count,kind\r\n1.5,1200,dog\r\n-2.25,3,cat",
+           "size,count,kind\r1.5,1200,dog\r-2.25,3,cat\r",
+           "size;count;kind\n1,5;1200;dog\n-2,25;3;cat\n",
+           "sep=;\nsize;count;kind\n1,5;1.200;dog\n\u22122,25;3;cat\n",
+           "Pets, by size\n\nsize,count,kind\n\n1.5,1200,dog\n,,\n-2.25,3,cat\n\n",
+           "Pets;;\n;;\nsize;count;kind\n1,5;1200;dog\n-2,25;3;cat\n",
+           "\"size\",\"count\",\"kind\"\n\"1.5\",\"1,200\",\"dog\"\n\"-2.25\",\"3\",\"cat\"\n",
+           "size, count, kind,\n+1.5 , 1200, dog,\n-225e-2, 3, cat,\n",
+           "size  count kind\n 1.5   1200  dog\n-2.25 3 cat\n", utf8, utf16}) {
+    EXPECT_EQ(table_in(text), "size=[ 1.5  -2.25] count=[1200    3] kind=[1 0]{cat|dog}") << text;
+  }
+}
+
+TEST(Table, D5_QuotedCellsStayWhole) {
+  EXPECT_EQ(table_in("n,text\n1,\"1,5\"\n2,\"say \"\"hi\"\"\"\n3,\"two\nlines\"\n"),
+            "n=[1 2 3] text=[0 1 2]{1,5|say \"hi\"|two\nlines}");
+  EXPECT_THAT(table_in("n,text\n1,\"open\n2,b\n"),
+              testing::HasSubstr("line 2: a quote is never closed"));
+}
+
+TEST(Table, NoRowIsTakenForAHeader) {
+  EXPECT_EQ(table_in("1,2\n3,4\n"), "0=[1 3] 1=[2 4]");
+  EXPECT_EQ(table_in("alice,1\nbob,2\n"), "0=[0 1]{alice|bob} 1=[1 2]");
+  EXPECT_EQ(table_in(",2\n3,4\n"), "0=[nan  3.] 1=[2 4]");
+  EXPECT_EQ(table_in("x\n1\n2\n"), "x=[1 2]");
+  EXPECT_EQ(table_in("a,a\n1,2\n"), "a=[1] a.1=[2]");
+  EXPECT_THAT(table_in("1.5x,2\n3,4\n5,6\n"),
+              testing::HasSubstr("line 1, column 1: '1.5x' is not a number"));
+}
+
+TEST(Table, D6_ABadCellHasItsLineAndColumn) {
+  const auto matrix_in = [](const char* text) {
+    return load_tensor(file_with("matrix.csv", text));
+  };
+  EXPECT_ERROR(matrix_in("1,2\n\n3,\n"), "line 3, column 2: '' is empty");
+  EXPECT_ERROR(matrix_in("a,b\n1,2\n3,4\n1.5x,4\n"), "line 4, column 1: '1.5x' is not a number");
+  EXPECT_ERROR(matrix_in("1,2\n3\n5,6\n"), "line 2, column 2: the row has 1 cells");
+  EXPECT_ERROR(matrix_in("1,cat\n2,cat\n"), "load_table reads columns of words");
+  EXPECT_ERROR(matrix_in("a,b\n\"1,234\",2\n"), "could mark decimals or thousands");
+  EXPECT_ERROR(matrix_in(""), "no rows");
+  EXPECT_EQ(table_in("a,b\n1,\nNA,4\n"), "a=[ 1. nan] b=[nan  4.]");
+}
+
+TEST(Table, D6_TheLocaleDoesNotMatter) {
+  struct Comma : std::numpunct<char> {
+    char do_decimal_point() const override { return ','; }
+  };
+  const std::locale before = std::locale::global(std::locale(std::locale::classic(), new Comma));
+  EXPECT_OK(save_tensor(Tensor::of<float>({1, 2}, {1.5, 0.1}), temporary("a.csv")));
+  EXPECT_EQ(contents_of(temporary("a.csv")), "1.5,0.1\n");
+  EXPECT_TRUE(is_near(load_tensor(temporary("a.csv")).value(), {1.5, 0.1}, kExactly));
+  std::locale::global(before);
+}
+
+TEST(Table, ReadsWhatSavetxtWrites) {
+  const Tensor matrix =
+      load_tensor(
+          file_with("a.txt",
+                    "# x y\n1.000000000000000000e+00   nan\n-2.500000000000000000e-01 inf\n"))
+          .value();
+  EXPECT_EQ(matrix.shape(), (Shape{2, 2}));
+  EXPECT_TRUE(is_near(matrix, {1, kNaN, -0.25, kInf}));
+}
+
+TEST(Table, WritesWordsAsText) {
+  const Table table{
+      {{"a,b", Tensor::of<double>({2}, {0.1, -2})}, {"kind", Tensor::of<int64_t>({2}, {1, 0})}},
+      {{"kind", {"=1+1", "x \"y\""}}}};
+  ASSERT_OK(save_table(table, temporary("a.csv")));
+  EXPECT_EQ(contents_of(temporary("a.csv")), "\"a,b\",kind\n0.1,\"x \"\"y\"\"\"\n-2,'=1+1\n");
+}
+
+}  // namespace
+}  // namespace lazygrad

@@ -1,0 +1,159 @@
+// The CPU device on shapes large enough for several tiles, passes and threads.
+#include <sched.h>
+#include <numeric>
+#include <random>
+#include <thread>
+
+#include "lazygrad/graph/layout.h"
+#include "lazygrad/runtime/thread_pool.h"
+#include "tests/ops/simd_targets.h"
+#include "tests/support.h"
+
+namespace lazygrad {
+namespace {
+
+// Agrees with the reference device on each SIMD target, and has the same bits on any thread count.
+void expect_right_and_repeatable(const Nodes& nodes) {
+  const Graph g = nodes[0].graph();
+  Entry entry{.mode = Mode::training};
+  for (const Node& node : nodes) entry.outputs.emplace_back(str(entry.outputs.size()), node);
+  g.add_entry("all", entry);
+  const auto run = [&](const SessionOptions& options) {
+    return Session::create(g, options).value().run("all").value();
+  };
+  const Tensors expected = run({.device = "reference", .optimize = false});
+  for_each_simd_target([&] {
+    for (const auto& [name, found] : run({})) {
+      const Reals values = expected[name].to_vector<double>();
+      double largest = 1;
+      for (const double value : values) largest = std::max(largest, std::abs(value));
+      EXPECT_TRUE(is_near(found, values, {found.dtype() == DType::f64 ? 1e-13 : 2e-5, largest}))
+          << "output " << name;
+    }
+  });
+  for (const int threads : {2, 6})
+    EXPECT_TRUE(has_same_bits(run({.threads = threads}), run({.threads = 1})));
+}
+
+class RandomShapes : public testing::TestWithParam<int> {
+ protected:
+  int64_t pick(const Ints& choices) { return choices[engine() % choices.size()]; }
+
+  // Its axes lie in memory in a random order.
+  Node operand(const Ints& sizes) {
+    std::vector<int> order(sizes.size());
+    std::iota(order.begin(), order.end(), 0);
+    if (engine() % 2 == 0) std::shuffle(order.begin(), order.end(), engine);
+    Ints stored(sizes.size());
+    for (size_t i = 0; i < sizes.size(); ++i) stored[order[i]] = sizes[i];
+    return transpose(given(g, random_tensor(stored, static_cast<int>(engine()),
+                                            GetParam() % 4 == 0 ? DType::f64 : DType::f32)),
+                     order);
+  }
+
+  Nodes with_slopes(const Node& y, const Nodes& xs) {
+    Nodes nodes = vjp({y}, xs, {operand(y.shape().sizes())});
+    nodes.push_back(y);
+    return nodes;
+  }
+
+  std::mt19937 engine{static_cast<unsigned>(GetParam())};
+  Graph g;
+};
+
+TEST_P(RandomShapes, MatrixProducts) {
+  const int64_t batch = pick({1, 1, 3}), m = pick({1, 2, 7, 33, 200}),
+                n = pick({1, 5, 16, 46, 130}), k = pick({1, 3, 17, 64, 300, 1100});
+  const Node a = operand({batch, m, k}), b = operand({pick({1, batch}), k, n});
+  expect_right_and_repeatable(with_slopes(matmul(a, b), {a, b}));
+}
+
+TEST_P(RandomShapes, ConvolutionAndPooling) {
+  const int64_t groups = pick({1, 1, 2});
+  const Node x =
+      operand({pick({1, 3, 16}), groups * pick({1, 3, 12}), pick({9, 12}), pick({9, 20})});
+  const Node w = operand(
+      {groups * pick({1, 5, 16}), x.shape()[1].size() / groups, pick({1, 3}), pick({2, 3})});
+  const Node y = conv2d(x, w,
+                        {Ints{pick({1, 2}), pick({1, 3})}, Ints{pick({0, 1})}, Ints{pick({1, 2})},
+                         static_cast<int>(groups)});
+  expect_right_and_repeatable(with_slopes(
+      GetParam() % 2 == 0 ? max_pool2d(y, 2) : avg_pool2d(tanh(y), 2, {.stride = 1}), {x, w}));
+}
+
+TEST_P(RandomShapes, BroadcastsAndReductions) {
+  Ints sizes = {pick({1, 3, 40}), pick({1, 2, 17, 70}), pick({1, 10, 64, 100, 5000})},
+       smaller = sizes, axes;
+  if (product(sizes) > 300'000) sizes[0] = smaller[0] = 1;
+  for (int axis = 0; axis < 3; ++axis) {
+    if (engine() % 2 == 0) smaller[axis] = 1;
+    if (engine() % 2 == 0) axes.push_back(axis);
+  }
+  const Node a = operand(sizes), b = operand(smaller), x = a * b + b;
+  const Node y = softmax(x - reduce_max(x, axes, {true}), static_cast<int>(engine() % 3)) +
+                 reduce_mean(square(x), axes, {true});
+  expect_right_and_repeatable(with_slopes(concat({y, a}, static_cast<int>(engine() % 3)), {a, b}));
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomShapes, testing::Range(0, 40));
+
+TEST(Threads, X1_GiveTheSameBits) {
+  const Graph g;
+  const Node values = given(g, random_tensor({1'000'000}, 0)),
+             indices = given(g, random_tensor({1'000'000}, 1, DType::i64, 0, 5000));
+  expect_right_and_repeatable(
+      {reduce_sum(values),
+       matmul(given(g, random_tensor({1, 56}, 2)), given(g, random_tensor({56, 444}, 3))),
+       scatter_add(zeros(g, {5000}), indices, values), cumsum(reshape(values, {1000, -1}), 0)});
+}
+
+TEST(Threads, X6_DenormalsAreFlushedOnEveryWorkerAndOnlyDuringARun) {
+  const Graph g;
+  const Node y = conv2d(given(g, random_tensor({32, 4, 32, 32}, 0)),
+                        given(g, {4, 4, 3, 3}, Reals(144, 1e-40)));
+  const Tensor found = eval(y, {}, {.threads = 4}).value();
+  EXPECT_TRUE(is_near(found, Reals(found.size(), 0), kExactly));
+  const volatile float tiny = 1e-40F;
+  EXPECT_NE(tiny * 2, 0);
+}
+
+Node parallel_work(const Graph& g) {
+  return reduce_sum(tanh(g.variable("x", ones(g, {1 << 20})) * 20));
+}
+
+TEST(Threads, X7_SleepWhenIdle) {
+  const Graph g;
+  Session session = Session::create(g, {.threads = 4}).value();
+  ASSERT_OK(session.eval(parallel_work(g)));
+  const std::clock_t before = std::clock();
+  std::this_thread::sleep_for(std::chrono::seconds(1));
+  EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 50);
+}
+
+TEST(Threads, X8_AForkedChildWorksAlone) {
+  const Graph g;
+  const Node work = parallel_work(g);
+  std::optional<Session> session = Session::create(g, {.threads = 4}).value();
+  ASSERT_OK(session->eval(work));
+  EXPECT_TRUE(succeeds_in_child([&] {
+    const bool is_right = session->eval(work).value().item<int>() == 1 << 20;
+    session.reset();
+    return is_right;
+  }));
+}
+
+TEST(Threads, X9_FollowTheQuotaAndTheAffinityMask) {
+  const int unlimited = available_cores(file_with("cpu.max", "max 100000").parent_path());
+  EXPECT_EQ(available_cores(file_with("cpu.max", "150000 100000").parent_path()),
+            std::min(unlimited, 2));
+  EXPECT_EQ(available_cores(file_with("cpu.max", "50000 100000").parent_path()), 1);
+  EXPECT_TRUE(succeeds_in_child([] {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    return sched_setaffinity(0, sizeof(one), &one) == 0 && available_cores() == 1;
+  }));
+}
+
+}  // namespace
+}  // namespace lazygrad

@@ -1,0 +1,99 @@
+// The graph-dump command.
+
+#include "tests/process.h"
+#include "tests/support.h"
+
+namespace lazygrad {
+namespace {
+
+class GraphDump : public testing::Test {
+ protected:
+  void SetUp() override {
+    const Node y = nn::Linear(g, "a\"<b>\\ü", 3, 2)(g.input("x\n\x1b", DType::f32, {"batch", 3}));
+    const Node loss =
+        reduce_mean(square(y + g.constant(random_tensor({100, 1, 2}, 0)))).named("loss");
+    g.add_entry("train", {.outputs = {{"loss", loss}}, .updates = nn::sgd().minimize(loss)});
+    g.add_entry("predict", {.outputs = {{"y", y}}});
+    ASSERT_OK(save_graph(g, temporary("model.lgraph")));
+  }
+  static std::string dumped(const std::string& arguments) {
+    return shell("graph-dump model.lgraph " + arguments).out;
+  }
+
+  Graph g;
+};
+
+TEST_F(GraphDump, TextReadsLikeAProgram) {
+  const std::string text = dumped("");
+  EXPECT_THAT(
+      text,
+      testing::HasSubstr(
+          R"(= linear(x\n\x1b, a"<b>\ü.weight, a"<b>\ü.bias) : f32[batch,2]  # graph_dump_test.cc:)"));
+  EXPECT_THAT(text,
+              testing::ContainsRegex(
+                  "constant\\(200 values from .*loss = reduce_mean\\(%[0-9]+, axes=\\[0,1,2\\].*, "
+                  "gradient\n.*entry train\n  output loss = loss\n  update "));
+  EXPECT_THAT(dumped("--entry predict"), testing::Not(testing::HasSubstr("loss")));
+}
+
+TEST_F(GraphDump, StatsCountParametersAndArithmetic) {
+  // 10 rows of 2 * 3 * 2 for the product, and 2 for the bias.
+  EXPECT_THAT(
+      dumped("--format stats --dim batch=10"),
+      testing::ContainsRegex("8 parameters, at batch = 10\n.*\npredict +4 +8 +140 FLOP +32 B"));
+}
+
+TEST_F(GraphDump, PicturesKeepNamesAsText) {
+  EXPECT_THAT(dumped("--format dot"), testing::HasSubstr("subgraph cluster"));
+  const std::string svg = dumped("--format svg");
+  EXPECT_THAT(svg, testing::HasSubstr(">a&quot;&lt;b&gt;\\ü</text>"));
+  for (const char* fill : {"#dbeafe", "#fee2e2", "#dcfce7"})
+    EXPECT_THAT(svg, testing::HasSubstr(fill));
+  EXPECT_THAT(dumped("--format json"),
+              testing::HasSubstr(R"("name":"x\n\u001b","shape":["batch",3])"));
+}
+
+TEST_F(GraphDump, ThePlanListsKernelsAndMemory) {
+  EXPECT_THAT(
+      dumped("--entry predict --plan --dim batch=64"),
+      testing::ContainsRegex("cpu .* contract -> f32\\[64,2\\].*peak memory: [0-9]+ bytes"));
+  EXPECT_THAT(dumped("--entry predict --plan --device reference"),
+              testing::HasSubstr("reference evaluate"));
+}
+
+TEST_F(GraphDump, DiffShowsStructureAndValues) {
+  EXPECT_EQ(shell("graph-dump model.lgraph --format txtpb -o same.txtpb && graph-dump model.lgraph "
+                  "--diff same.txtpb")
+                .status,
+            0);
+  Session session = Session::create(g).value();
+  ASSERT_OK(session.set_variables({{"a\"<b>\\ü.bias", Tensor::zeros({2})}}));
+  g.add_entry("predict", {.outputs = {{"y", tanh(g.entry("predict").outputs[0].second)}}});
+  ASSERT_OK(session.save(temporary("other.lgraph")));
+  const Finished diff = shell("graph-dump model.lgraph --diff other.lgraph");
+  EXPECT_EQ(diff.status, 1);
+  EXPECT_THAT(diff.out, testing::MatchesRegex(
+                            "~ entry predict: output y: computed differently\n\\+ %[0-9]+ = "
+                            "tanh[^\n]*\n~ variable .*bias: 2 of 2 values differ[^\n]*\n"));
+  EXPECT_EQ(shell("graph-dump model.lgraph --diff missing.lgraph").status, 2);
+}
+
+TEST_F(GraphDump, ALargeGraphIsFoldedAndAClosedPipeIsQuiet) {
+  Node y = g.find("loss");
+  for (int i = 0; i < 20'000; ++i) y = sin(y);
+  g.add_entry("long", {{{"y", y}}});
+  ASSERT_OK(save_graph(g, temporary("model.lgraph")));
+  EXPECT_THAT(dumped("--format svg"), testing::ContainsRegex("forward, 200[0-9][0-9] nodes"));
+  EXPECT_EQ(shell("graph-dump model.lgraph | head -1").err, "");
+}
+
+TEST_F(GraphDump, SaysWhatIsWrong) {
+  EXPECT_EQ(shell("graph-dump model.lgraph --format pdf").status, 2);
+  EXPECT_EQ(shell("graph-dump model.lgraph --entry other").err,
+            "graph-dump: no entry is named 'other'; the graph has: predict, train\n");
+  EXPECT_EQ(shell("graph-dump model.lgraph -o model.lgraph").status, 1);
+  EXPECT_EQ(shell("head -c 99 model.lgraph >cut.lgraph; graph-dump cut.lgraph").status, 1);
+}
+
+}  // namespace
+}  // namespace lazygrad
