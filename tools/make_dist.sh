@@ -32,7 +32,7 @@ prefix=\${pcfiledir}/../..
 Name: lazygrad
 Description: A lazy computational-graph engine with autodiff
 Version: 0.1.0
-Cflags: -I\${prefix}/include
+Cflags: -isystem \${prefix}/include
 Libs: -L\${prefix}/lib -Wl,-rpath,\${prefix}/lib -llazygrad$abseil
 PC
 chmod -R u+w,go+rX "$stage"

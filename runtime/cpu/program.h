@@ -49,7 +49,7 @@ struct Frame {
   template <class F>
   void share(int64_t count, int64_t cycles, const F& f) const {
     // Less than this takes longer to move between the cores' caches than to compute.
-    constexpr int64_t kCyclesPerTask = 16000, kTasksPerThread = 4;
+    constexpr int64_t kCyclesPerTask = 10000, kTasksPerThread = 4;
     const int64_t tasks =
         std::min({count, cycles / kCyclesPerTask, kTasksPerThread * pool.threads()});
     if (tasks < 2 || pool.threads() == 1) return f(int64_t{0}, count, 0);

@@ -67,7 +67,8 @@ TEST_F(Fit, ARunThatIsKilledOrInterruptedResumesToTheSameBits) {
       train.outputs.emplace_back("hook",
                                  call("hook", {train.outputs[0].second}, {{DType::f32, {1}}})[0]);
       g.add_entry("train", train);
-      const Kernel stop = [&, steps = 0](auto, auto) mutable {
+      int steps = 0;
+      const Kernel stop = [&](auto, auto) {
         if (++steps == 15 && is_killed) _exit(0);
         interrupt = steps == 15;
         return absl::OkStatus();

@@ -228,12 +228,12 @@ TEST(Debugging, CheckFiniteNamesTheFirstBadNodeAndItsLine) {
 TEST(Debugging, AProfileHasEachKernelsOpsAndLines) {
   const Graph g;
   const Node x = given(g, random_tensor({8, 8}, 0));
-  const auto [y, line] = std::pair(tanh(matmul(x, x) + 1), __LINE__);
+  const auto [y, line] = std::pair(tanh(matmul(x, x)) + 1, __LINE__);
   Session session = Session::create(g, {.profile = true}).value();
   for (int i = 0; i < 3; ++i) ASSERT_OK(session.eval(y));
   EXPECT_THAT(session.profile(),
               testing::ContainsRegex(
-                  str(" 3  cpu +loop +add tanh -> f32\\[8,8\\]  # session_test.cc:", line)));
+                  str(" 3  cpu +loop +tanh add -> f32\\[8,8\\]  # session_test.cc:", line)));
 }
 
 }  // namespace

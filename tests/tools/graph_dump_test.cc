@@ -56,7 +56,7 @@ TEST_F(GraphDump, PicturesKeepNamesAsText) {
 TEST_F(GraphDump, ThePlanListsKernelsAndMemory) {
   EXPECT_THAT(
       dumped("--entry predict --plan --dim batch=64"),
-      testing::ContainsRegex("cpu .* contract -> f32\\[64,2\\].*peak memory: [0-9]+ bytes"));
+      testing::ContainsRegex("cpu .* contract_add -> f32\\[64,2\\].*peak memory: [0-9]+ bytes"));
   EXPECT_THAT(dumped("--entry predict --plan --device reference"),
               testing::HasSubstr("reference evaluate"));
 }

@@ -69,22 +69,18 @@ void multiply_panel(const PanelJob& job, int64_t begin, int64_t end) {
       store_narrow(job, tile, first, first + rows);
       continue;
     }
-    if (const auto* const addend = static_cast<const T*>(job.d);
-        addend != nullptr && job.d_step == 0) {
-#pragma GCC unroll 32
-      for (int n = 0; n < rows * vectors; ++n)
-        totals[n / vectors][n % vectors] += hn::Set(d, addend[job.d_rows[first + n / vectors]]);
-    } else if (addend != nullptr) {
-#pragma GCC unroll 32
-      for (int n = 0; n < rows * vectors; ++n) {
-        totals[n / vectors][n % vectors] +=
-            hn::LoadU(d, addend + job.d_rows[first + n / vectors] + column(n % vectors));
-      }
-    }
+    // Row by row, since the rows of c may overlap.
+    const auto* const addend = static_cast<const T*>(job.d);
+    const int64_t* const d_rows = job.d_rows + first;
+    const bool repeats = job.d_step == 0;
     T* const c = static_cast<T*>(job.c);
     const int64_t* const c_rows = job.c_rows + first;
 #pragma GCC unroll 8
     for (int i = 0; i < rows; ++i) {
+#pragma GCC unroll 8
+      for (int v = 0; v < vectors && addend != nullptr; ++v) {
+        totals[i][v] += repeats ? hn::Set(d, addend[d_rows[i]]) : hn::LoadU(d, addend + d_rows[i] + column(v));
+      }
       T* const out = c + c_rows[i];
 #pragma GCC unroll 8
       for (int v = 0; v < vectors; ++v) hn::StoreU(totals[i][v], d, out + column(v));
