@@ -1,6 +1,6 @@
 #include "lazygrad/autodiff/reverse.h"
 
-#include "lazygrad/graph/value_map.h"
+#include "lazygrad/autodiff/cotangent_sum.h"
 #include "lazygrad/graph/walk.h"
 #include "lazygrad/ops/rules.h"
 
@@ -18,7 +18,8 @@ Nodes apply_reverse_rule(Call c, const std::vector<bool>& wanted) {
   return op.expand != nullptr ? apply_widened(op.reverse, std::move(c)) : op.reverse(c);
 }
 
-// The float values that depend on xs.
+}  // namespace
+
 ValueSet active_values(const std::vector<NodePtr>& order, const Values& xs) {
   ValueSet active(xs.begin(), xs.end());
   for (const NodePtr& node : order) {
@@ -31,8 +32,6 @@ ValueSet active_values(const std::vector<NodePtr>& order, const Values& xs) {
   return active;
 }
 
-}  // namespace
-
 Node or_zeros(const Node& cotangent, const Node& like) {
   return cotangent.is_set() ? cotangent : zeros_like(like);
 }
@@ -41,15 +40,17 @@ Nodes pull_back(const Graph& graph, const Values& ys, const Nodes& cotangents, c
                 int64_t first_id) {
   const std::vector<NodePtr> order = topological_order(ys, first_id);
   const ValueSet active = active_values(order, xs);
-  ValueMap<Node> totals;
+  ValueMap<CotangentSum> totals;
   const auto accumulate = [&](const Value& value, const Node& part) {
-    Node& total = totals[value];
-    const Node term = sum_to(part, value.shape());
-    return total = total.is_set() ? total + term : term;
+    return totals[value].add(sum_to(part, value.shape()));
   };
   const auto total_of = [&](const Value& value) {
     const auto found = totals.find(value);
-    return found != totals.end() ? found->second : Node();
+    if (found == totals.end()) return Node();
+    const int64_t first_new = next_node_id(graph);
+    const Node total = found->second.total();
+    if (total.ok()) attribute_to(*value.node, {total}, first_new, true);
+    return total;
   };
   for (size_t i = 0; i < ys.size(); ++i) {
     if (cotangents[i].is_set() && active.contains(ys[i])) accumulate(ys[i], cotangents[i]);

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "lazygrad/graph/op.h"
+#include "lazygrad/graph/value_map.h"
 
 namespace lazygrad {
 
@@ -19,6 +20,9 @@ Nodes pull_back_through(const Call& c, const std::vector<bool>& wanted,
 // In these, c.g may hold unset nodes.
 Nodes reverse_scan(const Call& c, const std::vector<bool>& wanted);
 Nodes reverse_cond(const Call& c, const std::vector<bool>& wanted);
+
+// The float values that depend on xs.
+ValueSet active_values(const std::vector<NodePtr>& order, const Values& xs);
 
 Node or_zeros(const Node& cotangent, const Node& like);
 

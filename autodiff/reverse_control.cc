@@ -14,6 +14,24 @@ struct BackwardStep {
   int64_t first_id = 0;
 };
 
+// The places of the wanted operands, and of the carries that those reach in any number of steps.
+Ints active_places(const Region& body, int64_t carries, std::vector<bool> is_active) {
+  const std::vector<NodePtr> order = topological_order(body.results);
+  for (;;) {
+    Values xs;
+    Ints places;
+    for (int64_t i = 0; i < std::ssize(is_active); ++i) {
+      if (!is_active[i]) continue;
+      xs.push_back(body.parameters[i]);
+      places.push_back(i);
+    }
+    const ValueSet active = active_values(order, xs);
+    for (int64_t i = 0; i < carries; ++i)
+      is_active[i] = is_active[i] || active.contains(body.results[i]);
+    if (std::ranges::count(is_active, true) == std::ssize(places)) return places;
+  }
+}
+
 BackwardStep differentiate_body(const Call& c, const std::vector<bool>& wanted) {
   const Region& body = c.node.regions[0];
   const ScanParts parts(c.node);
@@ -24,13 +42,9 @@ BackwardStep differentiate_body(const Call& c, const std::vector<bool>& wanted) 
   for (size_t i = 0; i < c.g.size(); ++i) {
     if (c.g[i].is_set()) seed(i);
   }
+  const Ints places = active_places(body, parts.carries, wanted);
   Values xs;
-  Ints places;
-  for (int64_t i = 0; i < std::ssize(body.parameters); ++i) {
-    if (i < parts.carries ? !is_float(body.parameters[i].dtype()) : !wanted[i]) continue;
-    xs.push_back(body.parameters[i]);
-    places.push_back(i);
-  }
+  for (const int64_t i : places) xs.push_back(body.parameters[i]);
   // A carry that gets a cotangent hands it to the step before, which may reach further carries.
   for (bool grew = true; grew;) {
     step.first_id = next_node_id(c.graph);
@@ -116,7 +130,8 @@ Nodes reverse_scan(const Call& c, const std::vector<bool>& wanted) {
       (i < parts.carries + parts.sequences ? stacked : summed).push_back(i);
     }
   }
-  for (const int64_t i : summed) initial.push_back(zeros_like(c.x[i]));
+  for (const int64_t i : summed)
+    initial.push_back(cast(zeros_like(c.x[i]), std::max(c.x[i].dtype(), DType::f32)));
   for (size_t i = parts.carries; i < c.g.size(); ++i) {
     if (!c.g[i].is_set()) continue;
     seeds.push_back(step.seeds[i]);
@@ -137,13 +152,15 @@ Nodes reverse_scan(const Call& c, const std::vector<bool>& wanted) {
                 {.from = joined(joined(to_values(seeds), residuals.varying), residuals.fixed),
                  .to = joined(joined(part_of(carry, 0, carried.size()), part_of(xs, 0, read)),
                               residuals.values)});
-    for (size_t i = carried.size(); i < carry.size(); ++i) slopes[i] = carry[i] + slopes[i];
+    for (size_t i = carried.size(); i < carry.size(); ++i)
+      slopes[i] = carry[i] + cast(slopes[i], carry[i].dtype());
     return Scanned{part_of(slopes, 0, carry.size()), part_of(slopes, carry.size())};
   };
   const Scanned backward = scan(body, initial, sequences, {.reverse = !parts.reverse});
   const Nodes found = joined(backward.carry, backward.ys);
   Nodes cotangents(c.x.size());
-  for (size_t i = 0; i < operands.size(); ++i) cotangents[operands[i]] = found[i];
+  for (size_t i = 0; i < operands.size(); ++i)
+    cotangents[operands[i]] = cast(found[i], c.x[operands[i]].dtype());
   return cotangents;
 }
 

@@ -6,7 +6,6 @@ namespace lazygrad {
 namespace {
 
 Types same_type(Inference& in) { return {type_of(in.node.operands[0])}; }
-Nodes pass_through(const Call& c) { return c.g; }
 
 constexpr Op kStopGradient = {
     .name = "stop_gradient",
@@ -24,7 +23,7 @@ constexpr Op kDerivative = {
     .shape = same_type,
     .identity = true,
     .moves_data = true,
-    .reverse = pass_through,
+    .reverse = [](const Call& c) { return c.g; },
     .batch = batch_all_operands,
 };
 
@@ -42,7 +41,8 @@ constexpr Op kWithUpdate = {
         },
     .identity = true,
     .moves_data = true,
-    .reverse = pass_through,
+    // An entry that needs only the gradient still makes the update.
+    .reverse = [](const Call& c) -> Nodes { return {with_update(c.g[0], c.x[1], c.x[2], c.x[3])}; },
     .batch = [](const Call& c) { return c.fail(kNoUpdatesInside)[0]; },
 };
 
@@ -72,7 +72,10 @@ constexpr Op kCheck = {
               node.shape().rank() == 0 ? "" : " at " + position_of(at, node.shape());
           return invalid(node.get<std::string>("message"), ": the value", place, " is ", value);
         },
-    .reverse = pass_through,
+    // The cotangent, but only once the check has passed.
+    .reverse = [](const Call& c) -> Nodes {
+      return {where(c.x[1], c.g[0], stop_gradient(c.y[0]))};
+    },
     .batch = batch_all_operands,
 };
 

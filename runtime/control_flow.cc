@@ -106,8 +106,12 @@ class UserKernel : public Executable {
         status = invalid("result ", i, " is ", found, ", not ", node_->results[i]);
       }
       if (status.ok() && (results[i].bytes() != buffers[i] || !results[i].is_dense())) {
-        results[i].clone().copy_to(buffers[i], found.dtype);
+        results[i] = results[i].clone();  // It may lie in another result's buffer.
+        status = results[i].status();
       }
+    }
+    for (size_t i = 0; i < results.size() && status.ok(); ++i) {
+      if (results[i].bytes() != buffers[i]) results[i].copy_to(buffers[i], results[i].dtype());
     }
     return status.ok()
                ? status

@@ -26,6 +26,7 @@ Mode mode_of(const StoredEntry& entry) {
 // Adds the updates that nodes such as batch norm ask for. Those of one variable apply in turn.
 absl::Status add_implied_updates(const Graph& graph, StoredEntry& entry) {
   const size_t given = entry.updates.size();
+  ValueSet applied;
   ValueMap<size_t> place;
   for (size_t i = 0; i < given; ++i) place[entry.updates[i].first] = i;
   for (const NodePtr& node : topological_order(entry.roots())) {
@@ -33,6 +34,7 @@ absl::Status add_implied_updates(const Graph& graph, StoredEntry& entry) {
     const Value &variable = node->operands[2], &value = node->operands[3];
     const Tensor* enabled = constant_of(node->operands[1]);
     if (variable.node->op != &kVariable || (enabled != nullptr && !enabled->item<bool>())) continue;
+    if (!applied.insert(value).second) continue;
     const auto [found, is_new] = place.try_emplace(variable, entry.updates.size());
     if (is_new) {
       entry.updates.emplace_back(variable, value);
@@ -41,8 +43,10 @@ absl::Status add_implied_updates(const Graph& graph, StoredEntry& entry) {
                      "' is updated twice");
     } else {
       Value& so_far = entry.updates[found->second].second;
-      const Node next =
-          rewrite(graph, {value}, nullptr, {.from = {variable}, .to = {{graph, so_far}}})[0];
+      Values operands = value.node->operands;
+      std::ranges::replace(operands, variable, so_far);
+      const Node next = spread_error(with_operands(graph, value.node, to_nodes(graph, operands)),
+                                     value.node->results.size())[value.index];
       LG_RETURN_IF_ERROR(next.status());
       so_far = next.value();
     }

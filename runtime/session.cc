@@ -126,6 +126,7 @@ absl::StatusOr<Graph> Session::snapshot() const {
   }
   contents.run_counts = state_->run_counts;
   std::erase_if(contents.run_counts, [](const auto& count) { return count.second == 0; });
+  const std::scoped_lock metadata_lock(state_->cache_mutex);
   for (const auto& [key, value] : state_->metadata) contents.metadata[key] = value;
   return graph_with(std::move(contents), state_->graph);
 }
@@ -137,12 +138,12 @@ absl::Status Session::save(const std::filesystem::path& path) const {
 }
 
 void Session::set_metadata(std::string key, std::string value) {
-  const std::unique_lock lock(state_->values_mutex);
+  const std::scoped_lock lock(state_->cache_mutex);
   state_->metadata[std::move(key)] = std::move(value);
 }
 
 std::string Session::metadata(std::string_view key) const {
-  const std::shared_lock lock(state_->values_mutex);
+  const std::scoped_lock lock(state_->cache_mutex);
   const auto found = state_->metadata.find(key);
   return found != state_->metadata.end() ? found->second : state_->graph.metadata(key);
 }

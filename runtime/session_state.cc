@@ -8,6 +8,29 @@
 namespace lazygrad {
 namespace {
 
+// The sessions that this thread is running, whose locks it holds.
+class Running {
+ public:
+  explicit Running(const SessionState* session)
+      : session_(session), outer_(std::exchange(innermost_, this)) {}
+  Running(const Running&) = delete;
+  Running& operator=(const Running&) = delete;
+  ~Running() { innermost_ = outer_; }
+
+  static absl::Status refuse_if_within(const SessionState* session) {
+    for (const Running* run = innermost_; run != nullptr; run = run->outer_) {
+      if (run->session_ == session)
+        return absl::FailedPreconditionError("a kernel cannot use the session that is running it");
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  static inline thread_local const Running* innermost_ = nullptr;
+  const SessionState* session_;
+  const Running* outer_;
+};
+
 int64_t table_offset(const Plan& plan) {
   return round_up(plan.executable->workspace_bytes(), kAlignment);
 }
@@ -98,6 +121,7 @@ absl::Status SessionState::check_memory(int64_t more_bytes) const {
 }
 
 absl::Status SessionState::initialize_variables() {
+  LG_RETURN_IF_ERROR(Running::refuse_if_within(this));
   const std::unique_lock lock(values_mutex);
   std::vector<StoredVariable> fresh;
   {
@@ -161,6 +185,7 @@ absl::StatusOr<std::shared_ptr<const ReadyPlan>> SessionState::prepare(const Req
 absl::StatusOr<std::shared_ptr<const ReadyPlan>> SessionState::compile(const StoredEntry& entry,
                                                                        const Request& request,
                                                                        const Tensors& feeds) {
+  LG_RETURN_IF_ERROR(Running::refuse_if_within(this));
   LG_ASSIGN_OR_RETURN(const Sizes sizes, sizes_from_feeds(graph, feeds));
   for (const NodePtr& input : inputs_of(entry)) {
     if (const std::string& name = input->get<std::string>("name"); !feeds.contains(name)) {
@@ -185,6 +210,8 @@ absl::StatusOr<std::shared_ptr<const ReadyPlan>> SessionState::compile(const Sto
 
 absl::Status SessionState::launch(const ReadyPlan& ready, const Tensor* const* inputs,
                                   const Tensors& outputs, std::byte* workspace) {
+  LG_RETURN_IF_ERROR(Running::refuse_if_within(this));
+  const Running running(this);
   const bool updates = !ready.plan.updated.empty();
   if (!updates && !ready.plan.draws) {
     const std::shared_lock lock(values_mutex);

@@ -59,9 +59,9 @@ struct SessionState {
   NodeMap<Tensor> values;
   std::atomic<int64_t> variable_bytes = 0;
   ByName<int64_t> run_counts;
-  ByName<std::string> metadata;
 
   mutable std::mutex cache_mutex;
+  ByName<std::string> metadata;
   struct CachedPlan {
     std::string key;
     std::shared_ptr<const void> subject;  // The key holds its address.

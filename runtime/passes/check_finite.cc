@@ -19,10 +19,12 @@ bool is_written_infinity(const NodeData& node) {
 
 // A node's users wait for its check, so the one that fails is the first bad one.
 Nodes check_finite(const Graph& graph, const Values& roots) {
-  // An infinity written as a constant is a mask. It may be moved and added, but NaN is still wrong.
+  // An infinity written as a constant is a mask. It may be moved, shifted and scaled, but NaN is
+  // still wrong.
   ValueSet masked;
   const Rule rule = [&](const NodePtr& node, const Nodes& operands) -> Nodes {
-    const bool carries_mask = node->op->moves_data || node->is("add") || node->is("subtract");
+    const bool carries_mask = node->op->moves_data || node->is("add") || node->is("subtract") ||
+                              node->is("multiply") || node->is("divide") || node->is("log_softmax");
     const bool is_masked =
         is_written_infinity(*node) ||
         (carries_mask && std::any_of(operands.begin(), operands.end(),

@@ -109,5 +109,56 @@ TEST(Gradients, OfProductsWithZeros) {
   EXPECT_VALUES(slope(cumprod(x), x), {1, 2 + 6, 0});
 }
 
+TEST(Gradients, OfManySlicesNeedMemoryForOneValue) {
+  const Graph g;
+  const Node x = g.input("x", DType::f32, {64, 1024});
+  Node y = zeros(g, {1024});
+  for (int i = 0; i < 64; ++i) y = tanh(y + select(x, 0, i));
+  g.add_entry("slope", {{{"slope", gradient(reduce_sum(y), x)}}});
+  Session session = Session::create(g, {.memory_limit_bytes = 8 * 64 * 1024 * 4}).value();
+  EXPECT_OK(session.run("slope", {{"x", Tensor::zeros({64, 1024})}}));
+  const Node v = given(g, {1, 2, 3, 4, 5, 6});
+  EXPECT_VALUES(
+      slope(concat({slice(v, 0, 0, 2), 10 * slice(v, 0, 1, 3), 100 * slice(v, 0, 4, 5)}, 0), v),
+      {1, 11, 10, 0, 100, 0});
+}
+
+TEST(Gradients, OfHalvesAddUpInF32) {
+  const Graph g;
+  const Node w = cast(ones(g, {}), DType::bf16), x = cast(ones(g, {1000}), DType::bf16);
+  const Scanned scanned =
+      scan([&](const Nodes&, const Nodes& xs) { return Scanned{{}, {xs[0] * w}}; }, {}, {x});
+  Nodes unrolled;
+  for (int i = 0; i < 1000; ++i) unrolled.push_back(select(x, 0, i) * w);
+  for (const Node& y : {scanned.ys[0], stack(unrolled, 0)})
+    EXPECT_VALUES(cast(slope(y, w), DType::f32), {1000});
+}
+
+TEST(Gradients, KeepTheChecksAndUpdatesOfTheLoss) {
+  const Graph g;
+  const Node w = g.variable("w", ones(g, {1})),
+             mean = g.variable("mean", zeros(g, {1}), {.trainable = false});
+  const Node x = g.constant(Tensor::of<float>({2, 1}, {10, 30})), variance = ones(g, {1});
+  // Each use moves the mean a tenth of the way to 20, and x - mean reads it from before the run.
+  const Node loss = reduce_sum((batch_norm(x, mean, variance, {.weight = w}) +
+                                batch_norm(x - mean, mean, variance, {.weight = w})) *
+                               x);
+  g.add_entry("train", {.updates = nn::sgd().minimize(loss)});
+  g.add_entry("checked", {.updates = nn::sgd().minimize(check(loss, loss > 1e9, "too small"))});
+  Session session = Session::create(g).value();
+  EXPECT_ERROR(session.run("checked", {}), "too small");
+  ASSERT_OK(session.run("train", {}));
+  EXPECT_TRUE(is_near(session.variables().value()["mean"], {3.8}));
+}
+
+TEST(Gradients, IgnoreACarryThatTheVariableDoesNotReach) {
+  const Graph g;
+  const Node w = ones(g, {});
+  const auto step = [&](const Nodes& carry, const Nodes&) {
+    return Scanned{call("next", {carry[0]}, {{DType::f32, {}}}), {carry[0] * w}};
+  };
+  EXPECT_OK(slope(scan(step, {zeros(g, {})}, {zeros(g, {3})}).ys[0], w));
+}
+
 }  // namespace
 }  // namespace lazygrad

@@ -236,5 +236,22 @@ TEST(Debugging, AProfileHasEachKernelsOpsAndLines) {
                   str(" 3  cpu +loop +tanh add -> f32\\[8,8\\]  # session_test.cc:", line)));
 }
 
+TEST(Kernels, MaySwapTheirResultsButNotUseTheirSession) {
+  const Graph g;
+  const Nodes y =
+      call("swap", {g.variable("w", ones(g, {}))}, {{DType::f32, {}}, {DType::f32, {}}});
+  g.add_entry("both", {{{"y", stack(y, 0)}}});
+  std::optional<Session> session;
+  const Kernel swap = [&](auto, auto results) {
+    EXPECT_ERROR(session->variables(), "cannot use the session that is running it");
+    results[0].template data<float>()[0] = 7;
+    results[1].template data<float>()[0] = 8;
+    std::swap(results[0], results[1]);
+    return absl::OkStatus();
+  };
+  session = Session::create(g, {.kernels = {{"swap", swap}}}).value();
+  EXPECT_TRUE(is_near(session->run("both", {}).value()["y"], {8, 7}));
+}
+
 }  // namespace
 }  // namespace lazygrad

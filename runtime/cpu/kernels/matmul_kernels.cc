@@ -79,7 +79,8 @@ void multiply_panel(const PanelJob& job, int64_t begin, int64_t end) {
     for (int i = 0; i < rows; ++i) {
 #pragma GCC unroll 8
       for (int v = 0; v < vectors && addend != nullptr; ++v) {
-        totals[i][v] += repeats ? hn::Set(d, addend[d_rows[i]]) : hn::LoadU(d, addend + d_rows[i] + column(v));
+        totals[i][v] +=
+            repeats ? hn::Set(d, addend[d_rows[i]]) : hn::LoadU(d, addend + d_rows[i] + column(v));
       }
       T* const out = c + c_rows[i];
 #pragma GCC unroll 8
