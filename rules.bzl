@@ -39,7 +39,7 @@ def lazygrad_library(name, srcs = [], copts = [], joined = True, **attributes):
     )
 
 def lazygrad_binary(name, copts = QUICK, **attributes):
-    cc_binary(name = name, copts = COPTS + copts, **attributes)
+    cc_binary(name = name, copts = COPTS + copts, linkopts = ["-Wl,--as-needed"], **attributes)
 
 def lazygrad_test(name, srcs, deps = [], **attributes):
     cc_library(name = name + "_sources", testonly = True, textual_hdrs = srcs)

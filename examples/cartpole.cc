@@ -7,6 +7,7 @@
 
 ABSL_FLAG(int, steps, 200'000, "The most steps to train for");
 ABSL_FLAG(int, seed, 0, "For the weights and the exploration");
+ABSL_FLAG(std::string, output, "cartpole.lgraph", "Where to save the model");
 
 namespace {
 
@@ -106,4 +107,5 @@ int main(int argc, char** argv) {
   }
   std::cout << "trained for " << memory.size() << " steps\nmean steps balanced: " << score()
             << '\n';
+  or_exit(session.save(absl::GetFlag(FLAGS_output)));
 }

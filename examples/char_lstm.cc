@@ -4,6 +4,7 @@
 ABSL_FLAG(std::string, text, "/usr/share/common-licenses/GPL-3", "The text to learn");
 ABSL_FLAG(int, epochs, 20, "Passes over it");
 ABSL_FLAG(int, length, 300, "Characters to write");
+ABSL_FLAG(std::string, output, "char_lstm.lgraph", "Where to save the model");
 
 int main(int argc, char** argv) {
   constexpr int64_t kContext = 32, kHidden = 128;
@@ -20,6 +21,7 @@ int main(int argc, char** argv) {
       nn::cross_entropy(logits, g.input("next", lg::DType::u8, {"batch", "length"}));
   const nn::Optimizer optimizer = nn::adam({.learning_rate = 1e-2, .gradients = {.clip_norm = 1}});
   g.add_entry("train", {.outputs = {{"loss", loss}}, .updates = optimizer.minimize(loss)});
+  g.add_entry("predict", {.outputs = {{"logits", logits}}});
 
   // Writing is a loop in the graph: each step feeds the character that it drew to the next.
   const auto write_one = [&](const lg::Nodes& carry, const lg::Nodes&) {
@@ -39,4 +41,5 @@ int main(int argc, char** argv) {
                       {.epochs = absl::GetFlag(FLAGS_epochs), .batch_size = 32}));
   for (const char c : or_exit(session.eval(written)).to_vector<char>()) std::cout << c;
   std::cout << "\nloss: " << history["loss"].to_vector<double>().back() << '\n';
+  or_exit(session.save(absl::GetFlag(FLAGS_output)));
 }

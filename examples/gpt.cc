@@ -4,6 +4,7 @@
 ABSL_FLAG(std::string, text, "/usr/share/common-licenses/GPL-3", "The text to learn");
 ABSL_FLAG(int, epochs, 20, "Passes over it");
 ABSL_FLAG(int, length, 300, "Characters to write");
+ABSL_FLAG(std::string, output, "gpt.lgraph", "Where to save the model");
 
 int main(int argc, char** argv) {
   constexpr int64_t kContext = 32, kWidth = 64, kBatch = 16;
@@ -30,7 +31,8 @@ int main(int argc, char** argv) {
       nn::warmup(step, 20);
   g.add_entry("train", {.outputs = {{"loss", loss}},
                         .updates = nn::adamw({.learning_rate = rate}).minimize(loss)});
-  g.add_entry("predict",
+  g.add_entry("predict", {.outputs = {{"logits", logits}}});
+  g.add_entry("write",
               {.outputs = {{"next", lg::random_categorical(lg::select(logits, 1, -1) / 0.7)}}});
 
   lg::Session session = or_exit(lg::Session::create(g));
@@ -39,7 +41,8 @@ int main(int argc, char** argv) {
   std::string written = text.substr(0, kContext);
   for (int i = 0; i < absl::GetFlag(FLAGS_length); ++i) {
     const lg::Tensor context = bytes_of(std::string_view(written).substr(i), {1, kContext});
-    written += or_exit(session.run("predict", {{"text", context}}))["next"].item<char>();
+    written += or_exit(session.run("write", {{"text", context}}))["next"].item<char>();
   }
   std::cout << written << "\nloss: " << history["loss"].to_vector<double>().back() << '\n';
+  or_exit(session.save(absl::GetFlag(FLAGS_output)));
 }

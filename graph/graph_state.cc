@@ -112,6 +112,11 @@ absl::Status GraphState::add_name(const std::string& name, const Value& value) {
   return absl::OkStatus();
 }
 
+Value GraphState::initial_value(const NodeData& variable) const {
+  const std::scoped_lock lock(mutex);
+  return stored.variables[variable_index.at(&variable)].initial;
+}
+
 bool GraphState::add_variable(StoredVariable variable) {
   const std::scoped_lock lock(mutex);
   if (!variable_index.try_emplace(variable.value.node.get(), stored.variables.size()).second)

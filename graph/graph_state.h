@@ -53,6 +53,7 @@ struct GraphState {
   int64_t take_stream();
   const char* intern(std::string_view file);  // Lives as long as the graph.
   absl::Status add_name(const std::string& name, const Value& value);
+  Value initial_value(const NodeData& variable) const;
   bool add_variable(StoredVariable variable);  // False if it is there already.
   void record(const absl::Status& failure);
 

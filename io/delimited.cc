@@ -18,8 +18,9 @@ namespace {
 struct RowBuilder {
   static void add_cell(void* data, size_t size, void* self) {
     auto& row = *static_cast<RowBuilder*>(self);
-    row.text.append(static_cast<const char*>(data), size);
+    if (data != nullptr) row.text.append(static_cast<const char*>(data), size);
     row.ends.push_back(row.text.size());
+    row.is_lone_gap = row.ends.size() == 1 && data != nullptr;
   }
 
   static void end_row(int /*terminator*/, void* self) {
@@ -29,7 +30,8 @@ struct RowBuilder {
       row.cells.emplace_back(row.text.data() + begin, end - begin);
       begin = end;
     }
-    if (!row.text.empty() && row.status.ok()) row.status = row.take(row.cells, row.first_line);
+    if ((std::exchange(row.is_lone_gap, false) || !row.text.empty()) && row.status.ok())
+      row.status = row.take(row.cells, row.first_line);
     row.text.clear();
     row.ends.clear();
     row.is_open = false;
@@ -42,6 +44,7 @@ struct RowBuilder {
   absl::Status status = {};
   int64_t first_line = 0;
   bool is_open = false;
+  bool is_lone_gap = false;  // "" is a missing value in a table of one column, and no blank row.
 };
 
 void split_on_blanks(std::string_view line, RowBuilder& row) {
@@ -92,7 +95,7 @@ bool ungroup(std::string& text, char decimal_mark) {
 absl::Status for_each_row(std::string_view text, char delimiter,
                           const std::function<absl::Status(Row cells, int64_t line)>& take) {
   csv_parser parser{};
-  csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
+  csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL | CSV_EMPTY_IS_NULL);
   const absl::Cleanup freer = [&] { csv_free(&parser); };
   csv_set_delim(&parser, delimiter);
   csv_set_blk_size(&parser, 1 << 16);
@@ -132,6 +135,11 @@ std::optional<Number> parse_number(std::string_view cell, char decimal_mark) {
     return std::nullopt;
   std::replace(text.begin(), text.end(), decimal_mark, '.');
   return parse_plain(text);
+}
+
+bool needs_apostrophe(std::string_view word) {
+  return word.substr(std::min(word.find_first_not_of('\''), word.size()))
+             .find_first_of("=+-@\t\r") == 0;
 }
 
 bool is_missing(std::string_view cell) {

@@ -27,6 +27,9 @@ struct Number {
 std::optional<Number> parse_number(std::string_view cell, char decimal_mark);
 bool is_missing(std::string_view cell);  // Empty, or a mark such as NA.
 
+// Whether a spreadsheet would take it for a formula, or it is such a word after apostrophes.
+bool needs_apostrophe(std::string_view word);
+
 // How a file is laid out, as its first rows show.
 struct Dialect {
   char delimiter = ',', decimal_mark = '.';

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "lazygrad/graph/layout.h"
 #include "lazygrad/graph/status.h"
 #include "lazygrad/io/delimited.h"
 
@@ -27,6 +28,11 @@ bool resembles_number(std::string_view cell) {
   return is_number(cell);
 }
 
+size_t filled(const SampleRow& row) {
+  return std::count_if(row.cells.begin(), row.cells.end(),
+                       [](const std::string& cell) { return !cell.empty(); });
+}
+
 struct Sample {
   Sample(std::string_view text, char delimiter) : delimiter(delimiter) {
     size_t cells = 0;
@@ -40,17 +46,19 @@ struct Sample {
     });
     if (absl::IsCancelled(status)) status = absl::OkStatus();
     std::map<size_t, size_t> rows_of_width;
-    size_t numbers = 0;
+    size_t numbers = 0, given = 0;
     for (const SampleRow& row : rows) {
       const size_t count = ++rows_of_width[row.cells.size()];
       if (std::pair(count, row.cells.size()) > std::pair(rows_of_width[width], width))
         width = row.cells.size();
       numbers += std::count_if(row.cells.begin(), row.cells.end(), is_number);
+      given += filled(row);
     }
     if (rows.empty()) return;
     const double evenness =
         static_cast<double>(rows_of_width[width]) / static_cast<double>(rows.size());
-    score = evenness + 2 * static_cast<double>(numbers) / static_cast<double>(cells);
+    score = evenness +
+            2 * static_cast<double>(numbers) / static_cast<double>(std::max<size_t>(given, 1));
   }
 
   char delimiter;
@@ -76,11 +84,6 @@ Sample best_sample(std::string_view text) {
   return best;
 }
 
-size_t filled(const SampleRow& row) {
-  return std::count_if(row.cells.begin(), row.cells.end(),
-                       [](const std::string& cell) { return !cell.empty(); });
-}
-
 std::vector<bool> numeric_columns(std::span<const SampleRow> rows, size_t width) {
   std::vector<int64_t> lead(width);
   for (const SampleRow& row : rows) {
@@ -93,30 +96,69 @@ std::vector<bool> numeric_columns(std::span<const SampleRow> rows, size_t width)
   return is_numeric;
 }
 
-bool is_header(std::span<const SampleRow> rows, size_t width) {
+std::optional<Number> number_in(const std::string& cell) {
+  return parse_number(cell, cell.find('.') == std::string::npos ? ',' : '.');
+}
+
+// Not such as 1.5x or a spreadsheet's #DIV/0!, which are numbers gone wrong.
+bool is_word(const std::string& cell) {
+  return !number_in(cell) && !is_missing(cell) && cell.find_first_of("0123456789+-.") != 0 &&
+         !(cell.starts_with('#') && cell.find_last_of("!?") == cell.size() - 1);
+}
+
+// Numbers name columns when they are years, or rise along the row.
+bool could_be_names(const Ints& numbers) {
+  const auto is_year = [](int64_t number) { return number >= 1800 && number <= 2200; };
+  return std::ranges::all_of(numbers, is_year) ||
+         (std::ranges::adjacent_find(numbers, std::greater_equal()) == numbers.end() &&
+          (numbers.size() > 2 || numbers == Ints{0, 1} || numbers == Ints{1, 2} ||
+           numbers == Ints{0}));
+}
+
+enum class FirstRow { data, header, unclear };
+
+// pandas names columns 0, 1, 2 and so on, after an empty corner if it writes the index.
+std::optional<FirstRow> as_pandas_header(std::span<const SampleRow> rows) {
+  constexpr size_t kUnlikelyAsData = 8;
   const std::vector<std::string>& cells = rows[0].cells;
-  if (cells.size() != width) return false;
+  const size_t corner = cells.size() > 1 && cells[0].empty() ? 1 : 0;
+  for (size_t i = corner; i < cells.size(); ++i) {
+    if (cells[i] != std::to_string(i - corner)) return std::nullopt;
+  }
+  const auto is_real = [](const std::string& cell) {
+    return number_in(cell) && !number_in(cell)->whole;
+  };
+  const bool has_reals = std::ranges::any_of(
+      rows, [&](const SampleRow& row) { return std::ranges::any_of(row.cells, is_real); });
+  if (corner == 1 || (has_reals && cells.size() > 2)) return FirstRow::header;
+  return has_reals || (cells.size() >= kUnlikelyAsData && rows.size() > 1) ? FirstRow::unclear
+                                                                           : FirstRow::data;
+}
+
+FirstRow first_row_of(std::span<const SampleRow> rows, size_t width) {
+  const std::vector<std::string>& cells = rows[0].cells;
+  if (cells.size() != width) return FirstRow::data;
+  if (const std::optional<FirstRow> kind = as_pandas_header(rows)) return *kind;
   const std::vector<bool> is_numeric = numeric_columns(rows.subspan(1), width);
-  bool has_word_over_numbers = false, has_number = false, recurs = false;
+  Ints numbers;
+  size_t words_over_numbers = 0;
+  bool recurs = false;
   for (size_t i = 0; i < width; ++i) {
-    const std::optional<Number> number =
-        parse_number(cells[i], cells[i].find('.') == std::string::npos ? ',' : '.');
-    if (number && !number->whole) return false;  // A whole one may be a year or an index.
-    has_number = has_number || number ||
-                 (!cells[i].empty() && std::isdigit(static_cast<uint8_t>(cells[i][0])) != 0 &&
-                  is_numeric[i]);
-    const bool is_word =
-        !number && !is_missing(cells[i]) && cells[i].find_first_of("0123456789+-.") != 0;
-    has_word_over_numbers = has_word_over_numbers || (is_word && is_numeric[i]);
-    recurs = recurs || std::any_of(rows.begin() + 1, rows.end(), [&](const SampleRow& row) {
+    if (const std::optional<Number> number = number_in(cells[i])) {
+      if (!number->whole) return FirstRow::data;
+      numbers.push_back(*number->whole);
+    }
+    if (is_word(cells[i]) && is_numeric[i]) ++words_over_numbers;
+    recurs = recurs || std::ranges::any_of(rows.subspan(1), [&](const SampleRow& row) {
                return i < row.cells.size() && row.cells[i] == cells[i];
              });
   }
-  // pandas names columns 0, 1, 2 and so on, after an empty corner.
-  bool counts_up = width > 2 && cells[0].empty();
-  for (size_t i = 1; i < width; ++i) counts_up = counts_up && cells[i] == std::to_string(i - 1);
-  const bool is_all_words = std::count(is_numeric.begin(), is_numeric.end(), true) == 0;
-  return has_word_over_numbers || counts_up || (is_all_words && !has_number && !recurs);
+  const bool is_all_words = numbers.empty() && std::ranges::count(is_numeric, true) == 0;
+  const bool is_header =
+      is_all_words ? !recurs
+                   : words_over_numbers > 0 &&
+                         (words_over_numbers >= numbers.size() || could_be_names(numbers));
+  return is_header ? FirstRow::header : FirstRow::data;
 }
 
 // How many rows come before the header: they hold no numbers, and do not fill the width.
@@ -128,7 +170,7 @@ size_t title_rows(std::span<const SampleRow> rows, size_t width) {
     const bool names_one_column =
         width == 1 && !is_number(rows[count + 1].cells[0]) && numeric_columns(rows, 1)[0];
     if (row.cells.size() == width && !is_lone && !names_one_column)
-      return is_header(rows.subspan(count), width) ? count : 0;
+      return first_row_of(rows.subspan(count), width) == FirstRow::header ? count : 0;
     if (is_number(row.cells[0])) return 0;
   }
   return 0;
@@ -171,7 +213,12 @@ absl::StatusOr<Dialect> detect_dialect(std::string_view text) {
   // The first row sets the width, so that the errors point at the rows that differ from it.
   const size_t width =
       rows.size() > 2 && is_number(rows[0].cells[0]) ? sample.width : rows[0].cells.size();
-  const bool has_header = is_header(rows, width);
+  const FirstRow first_row = first_row_of(rows, width);
+  if (first_row == FirstRow::unclear)
+    return invalid("line ", rows[0].line,
+                   " counts up from 0, so it could be pandas' column names or data; name the "
+                   "columns, or write its 0 as 0.0");
+  const bool has_header = first_row == FirstRow::header;
   Dialect dialect{.delimiter = sample.delimiter, .first_line = rows[0].line + (has_header ? 1 : 0)};
   std::set<std::string> taken;
   for (size_t i = 0; i < width; ++i) {

@@ -9,6 +9,7 @@
 #include "lazygrad/graph/walk.h"
 #include "lazygrad/io/file.h"
 #include "lazygrad/io/graph_proto.h"
+#include "lazygrad/io/onnx/model.h"
 #include "lazygrad/io/text.h"
 
 namespace lazygrad {
@@ -39,7 +40,8 @@ absl::Status check_size(int64_t bytes) {
 absl::StatusOr<bool> is_text_format(const std::filesystem::path& path) {
   const std::string extension = extension_of(path);
   if (extension == ".lgraph" || extension == ".txtpb") return extension == ".txtpb";
-  return invalid("a graph file's name must end in .lgraph or .txtpb");
+  return invalid(
+      "a graph file's name must end in .lgraph or .txtpb, or .onnx to load or export it");
 }
 
 int64_t constant_bytes(const Values& roots) {
@@ -70,7 +72,25 @@ absl::Status save(const Graph& graph, const std::filesystem::path& path) {
   return write_file(path, std::array<std::string_view, 2>{wire, checksum});
 }
 
+absl::StatusOr<Graph> load_onnx(const std::filesystem::path& path) {
+  LG_ASSIGN_OR_RETURN(const Bytes file, read_file(path));
+  onnx::ModelProto model;
+  if (file.size > INT32_MAX || !model.ParseFromArray(file.data(), static_cast<int>(file.size))) {
+    return absl::DataLossError("it is not an ONNX model, or is cut short");
+  }
+  return onnx::import_model(model, path.parent_path() / ".");
+}
+
+absl::Status save_onnx(const Graph& graph, std::string_view entry,
+                       const std::filesystem::path& path) {
+  onnx::ModelProto model;
+  LG_RETURN_IF_ERROR(onnx::export_model(graph, entry, model));
+  LG_RETURN_IF_ERROR(check_size(static_cast<int64_t>(model.ByteSizeLong())));
+  return write_file(path, model.SerializeAsString());
+}
+
 absl::StatusOr<Graph> load(const std::filesystem::path& path) {
+  if (is_onnx_file(path)) return load_onnx(path);
   LG_ASSIGN_OR_RETURN(const bool is_text, is_text_format(path));
   LG_ASSIGN_OR_RETURN(const Bytes file, read_file(path));
   std::string_view wire = file.view();
@@ -101,7 +121,16 @@ absl::StatusOr<std::string> graph_as_text(const Graph& graph) {
   return text;
 }
 
-bool is_graph_file(const std::filesystem::path& path) { return is_text_format(path).ok(); }
+bool is_onnx_file(const std::filesystem::path& path) { return extension_of(path) == ".onnx"; }
+
+bool is_graph_file(const std::filesystem::path& path) {
+  return is_onnx_file(path) || is_text_format(path).ok();
+}
+
+absl::Status export_onnx(const Graph& graph, std::string_view entry,
+                         const std::filesystem::path& path) {
+  return in_context(path.string(), save_onnx(graph, entry, path));
+}
 
 absl::Status check_can_save(const Graph& graph, const std::filesystem::path& path) {
   GraphContents contents = graph.state().contents();

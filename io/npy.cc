@@ -66,7 +66,10 @@ absl::StatusOr<Tensor> parse_npy(const Bytes& file) {
   const std::string_view header = rest.substr(length_bytes, length),
                          descr = value_of(header, "descr");
   LG_ASSIGN_OR_RETURN(Ints sizes, parse_shape(value_of(header, "shape")));
-  const bool is_column_major = value_of(header, "fortran_order").starts_with("True");
+  const std::string_view order = value_of(header, "fortran_order");
+  const bool is_column_major = order.starts_with("True");
+  if (!is_column_major && !order.starts_with("False"))
+    return invalid("its header has no fortran_order");
   if (is_column_major) std::reverse(sizes.begin(), sizes.end());
   LG_ASSIGN_OR_RETURN(Tensor tensor, parse_data(descr.substr(0, descr.find_first_of("'\"")), sizes,
                                                 rest.substr(length_bytes + length), file.memory));

@@ -51,6 +51,9 @@ absl::StatusOr<Tensors> parse_safetensors(const Bytes& file) {
     const Json header = Json::parse(file.view().substr(sizeof(length), length));
     for (const auto& [name, entry] : header.get_ref<const Json::object_t&>()) {
       if (name == kMetadata) continue;
+      if (!std::ranges::all_of(entry.at("shape"), &Json::is_number_integer))
+        return absl::DataLossError(
+            str("its header is malformed: the shape of '", name, "' is not whole numbers"));
       items.push_back(
           {entry.at("data_offsets"), name, entry.at("dtype"), entry.at("shape").get<Ints>()});
     }

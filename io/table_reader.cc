@@ -24,6 +24,7 @@ struct Column {
   }
 
   void add_word(std::string_view word) {
+    if (word.starts_with('\'') && needs_apostrophe(word)) word.remove_prefix(1);
     auto found = words.find(word);
     if (found == words.end()) found = words.emplace(word, words.size()).first;
     wholes.push_back(found->second);
@@ -78,7 +79,10 @@ absl::StatusOr<Table> parse_table(std::string_view bytes, bool numbers_only) {
       };
       if (!cells[i].empty()) is_filled[i] = true;
       if (!dialect.is_numeric[i]) {
-        if (numbers_only) return bad_cell("is not a number; load_table reads columns of words");
+        if (numbers_only)
+          return bad_cell(
+              "is not a number; read columns of words with load_table, or as FILE#COLUMN in a "
+              "command");
         columns[i].add_word(cells[i]);
       } else if (const std::optional<Number> number =
                      parse_number(cells[i], dialect.decimal_mark)) {

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "lazygrad/graph/status.h"
+#include "lazygrad/io/delimited.h"
 #include "lazygrad/io/formats.h"
 
 namespace lazygrad {
@@ -17,7 +18,11 @@ Tensor printable(const Tensor& tensor) {
 void append_number(const Tensor& values, int64_t index, std::string& text) {
   char digits[32];
   const auto append = [&](auto value) {
-    text.append(digits, std::to_chars(digits, std::end(digits), value).ptr);
+    const std::string_view number(digits, std::to_chars(digits, std::end(digits), value).ptr);
+    text += number;
+    // Reals stay reals, and so a first row is not taken for the column names 0, 1, 2.
+    if (is_float(values.dtype()) && number.find_first_of(".en") == std::string_view::npos)
+      text += ".0";
   };
   if (values.dtype() == DType::i64) append(values.data<int64_t>()[index]);
   if (values.dtype() == DType::f32) append(values.data<float>()[index]);
@@ -25,8 +30,7 @@ void append_number(const Tensor& values, int64_t index, std::string& text) {
 }
 
 void append_word(const std::string& word, std::string& text) {
-  // A spreadsheet would take these for formulas.
-  const std::string safe = (word.find_first_of("=+-@\t\r") == 0 ? "'" : "") + word;
+  const std::string safe = (needs_apostrophe(word) ? "'" : "") + word;
   if (!safe.empty() && safe.find_first_of(",;|\t\r\n\" #") == std::string::npos) {
     text += safe;
     return;
@@ -58,7 +62,9 @@ absl::StatusOr<std::string> format_table(const Table& table, char delimiter) {
   std::string text;
   std::vector<std::pair<Tensor, const std::vector<std::string>*>> columns;
   const int64_t rows = table.columns.begin()->second.size();
+  bool is_unnamed = true;
   for (const auto& [name, column] : table.columns) {
+    is_unnamed = is_unnamed && name == std::to_string(columns.size());
     const auto labels = table.labels.find(name);
     columns.emplace_back(printable(column),
                          labels != table.labels.end() ? &labels->second : nullptr);
@@ -69,6 +75,7 @@ absl::StatusOr<std::string> format_table(const Table& table, char delimiter) {
     text += delimiter;
   }
   text.back() = '\n';
+  if (is_unnamed) text.clear();
   for (int64_t row = 0; row < rows; ++row) {
     for (const auto& [values, labels] : columns) {
       const int64_t index =

@@ -29,7 +29,8 @@ struct Table {
   std::map<std::string, std::vector<std::string>> labels;
 };
 absl::StatusOr<Table> load_table(const std::filesystem::path& path);
-// As .csv or .tsv with a header. The columns are vectors of one length.
+// As .csv or .tsv, with a header unless the names are 0, 1 and so on. The columns are vectors of
+// one length.
 absl::Status save_table(const Table& table, const std::filesystem::path& path);
 
 }  // namespace lazygrad

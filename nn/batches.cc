@@ -57,6 +57,12 @@ absl::Status check_has_no_nan(const Tensor& data) {
                  : invalid("row ", row, " (from 0) holds a NaN or an empty cell");
 }
 
+bool is_all_finite(const Tensor& data) {
+  const auto is_bad = [](auto x) { return !std::isfinite(x); };
+  return (data.dtype() == DType::f64 ? find_bad_row<double>(data, is_bad)
+                                     : find_bad_row<float>(data, is_bad)) < 0;
+}
+
 absl::StatusOr<Tensor> shaped_for(const Node& input, const Tensor& data) {
   Tensor shaped = data.dense();
   LG_RETURN_IF_ERROR(shaped.status());

@@ -44,5 +44,6 @@ class Batches {
 };
 
 absl::Status check_has_no_nan(const Tensor& data);
+bool is_all_finite(const Tensor& data);
 
 }  // namespace lazygrad::nn

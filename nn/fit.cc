@@ -59,6 +59,7 @@ class Training {
   absl::Status prepare() {
     FitState fresh{.epochs = options_.epochs,
                    .rows = train_.rows(),
+                   .batch_size = options_.batch_size,
                    .batches = train_.count(),
                    .names = train_.scalar_outputs()};
     fresh.sums.resize(fresh.names.size());
@@ -68,11 +69,14 @@ class Training {
     }
     state_ = FitState::from_text(session_.metadata(FitState::kMetadataKey));
     const auto identity = [](const FitState& s) {
-      return std::tuple(s.epochs, s.rows, s.batches, s.names, s.sums.size());
+      return std::tuple(s.epochs, s.rows, s.batch_size, s.batches, s.sums.size());
     };
     if (identity(state_) != identity(fresh)) {
       fresh.earlier_epochs = state_.earlier_epochs + state_.epoch();
       state_ = fresh;
+    } else if (state_.names != fresh.names) {
+      return invalid("the run that was cut short has the metrics ", state_.metrics().names(),
+                     "; finish it with the same validation, or ask for another number of epochs");
     }
     if (options_.patience) {
       const std::string name =
@@ -87,6 +91,7 @@ class Training {
     if (!options_.tensorboard.empty()) {
       LG_ASSIGN_OR_RETURN(events_, EventLog::create(options_.tensorboard));
     }
+    read_earlier_csv();
     return write_csv();
   }
 
@@ -141,7 +146,7 @@ class Training {
         if (is_loss && !std::isfinite(values[i])) {
           return absl::AbortedError(str(
               place(), ": '", state_.names[i], "' is ", std::isnan(values[i]) ? "NaN" : "infinite",
-              "; lower the learning rate, or find the cause with SessionOptions::check_finite"));
+              "; lower the learning rate, or find the cause with check_finite (--check-finite)"));
         }
         state_.sums[i] += values[i] * static_cast<double>(rows_done - train_.first_row(batch));
       }
@@ -166,12 +171,13 @@ class Training {
 
   bool is_out_of_patience() const {
     if (!options_.patience) return false;
-    const auto is_lower = [&](const auto& a, const auto& b) {
-      return a[monitored_] < b[monitored_];
+    const double sign = state_.names[monitored_].find("accuracy") != std::string::npos ? -1 : 1;
+    const auto is_better = [&](const auto& a, const auto& b) {
+      return sign * a[monitored_] < sign * b[monitored_];
     };
     const auto since_best =
         state_.history.end() -
-        std::min_element(state_.history.begin(), state_.history.end(), is_lower) - 1;
+        std::min_element(state_.history.begin(), state_.history.end(), is_better) - 1;
     return since_best >= std::max(*options_.patience, 1);
   }
 
@@ -181,21 +187,47 @@ class Training {
     LG_ASSIGN_OR_RETURN(const Graph snapshot, session_.snapshot());
     // The last step may have spoiled the weights, with no loss computed from them yet.
     for (const StoredVariable& variable : snapshot.state().contents().variables) {
-      if (variable.trainable &&
-          !check_has_no_nan(variable.initial.node->get<Tensor>("value")).ok()) {
-        return absl::AbortedError(str("step ", state_.epoch() * state_.batches + state_.next_batch,
-                                      ": variable '", variable.value.node->get<std::string>("name"),
-                                      "' holds a NaN, so the checkpoint is left as it was"));
+      if (variable.trainable && !is_all_finite(variable.initial.node->get<Tensor>("value"))) {
+        return absl::AbortedError(
+            str("step ", state_.epoch() * state_.batches + state_.next_batch, ": variable '",
+                variable.value.node->get<std::string>("name"),
+                "' holds a NaN or an infinity, so the checkpoint is left as it was"));
       }
     }
     return save_graph(snapshot, options_.checkpoint);
   }
 
+  // The rows that earlier runs of this model wrote stay in the file.
+  void read_earlier_csv() {
+    if (options_.metrics_csv.empty() || state_.earlier_epochs == 0) return;
+    const Tensors columns = load_table(options_.metrics_csv).value_or(Table()).columns;
+    if (!columns.contains("epoch")) return;
+    const int64_t rows =
+        std::ranges::count_if(columns["epoch"].to_vector<int64_t>(),
+                              [&](int64_t epoch) { return epoch <= state_.earlier_epochs; });
+    for (const auto& [name, column] : columns) earlier_csv_.set(name, column.rows(0, rows));
+  }
+
   absl::Status write_csv() const {
     if (options_.metrics_csv.empty()) return absl::OkStatus();
-    const int64_t first = state_.earlier_epochs + 1;
-    Table table{{{"epoch", Tensor::of({state_.epoch()}, count_up(first, first + state_.epoch()))}}};
-    for (const auto& [name, values] : state_.metrics()) table.columns.set(name, values);
+    const int64_t first = state_.earlier_epochs + 1,
+                  before = earlier_csv_.empty() ? 0 : earlier_csv_["epoch"].size();
+    Tensors current = state_.metrics();
+    current.set("epoch", Tensor::of({state_.epoch()}, count_up(first, first + state_.epoch())));
+    const auto values_of = [](const Tensors& columns, const std::string& name, int64_t rows) {
+      return columns.contains(name) ? columns[name].to_vector<double>()
+                                    : std::vector<double>(rows, NAN);
+    };
+    Table table{{{"epoch", Tensor()}}};
+    for (const Tensors& part : {earlier_csv_, current}) {
+      for (const auto& [name, unused] : part) {
+        const std::vector<double> column =
+            joined(values_of(earlier_csv_, name, before), values_of(current, name, state_.epoch()));
+        table.columns.set(
+            name,
+            Tensor::of({column.size()}, column).to(name == "epoch" ? DType::i64 : DType::f64));
+      }
+    }
     return save_table(table, options_.metrics_csv);
   }
 
@@ -205,6 +237,7 @@ class Training {
   std::optional<Batches> test_;
   FitState state_;
   size_t monitored_ = 0;
+  Tensors earlier_csv_;
   std::optional<EventLog> events_;
 };
 

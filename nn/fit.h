@@ -24,8 +24,8 @@ struct FitOptions {
   // Gets the epoch, from 0, and its metrics. False stops.
   std::function<bool(int epoch, const Tensors& metrics)> on_epoch = {};
   bool shuffle = true;  // By the graph's seed and the number of epochs trained so far.
-  // Stops after this many epochs without a new lowest `monitor`: by default the validation loss if
-  // there is one, and otherwise the loss.
+  // Stops after this many epochs without a new best `monitor`: by default the validation loss if
+  // there is one, and otherwise the loss. Lower is better, unless the name has "accuracy" in it.
   std::optional<int> patience = {};
   std::string monitor = {};
   int64_t checkpoint_steps = 0;  // If set, also saves after each that many steps.

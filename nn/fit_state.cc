@@ -42,8 +42,8 @@ std::string FitState::to_text() const {
   std::ostringstream out;
   out.imbue(std::locale::classic());
   if (epochs == 0) return str(earlier_epochs + epoch());
-  out << earlier_epochs << ' ' << epochs << ' ' << rows << ' ' << batches << ' ' << next_batch
-      << ' ' << names.size() << ' ' << sums.size() << ' ' << history.size();
+  out << earlier_epochs << ' ' << epochs << ' ' << rows << ' ' << batch_size << ' ' << batches
+      << ' ' << next_batch << ' ' << names.size() << ' ' << sums.size() << ' ' << history.size();
   for (const std::string& name : names) out << ' ' << std::quoted(name);
   write_reals(out, sums);
   for (const std::vector<double>& row : history) write_reals(out, row);
@@ -55,8 +55,8 @@ FitState FitState::from_text(const std::string& text) {
   in.imbue(std::locale::classic());
   FitState state;
   size_t names = 0, sums = 0, epochs = 0;
-  in >> state.earlier_epochs >> state.epochs >> state.rows >> state.batches >> state.next_batch >>
-      names >> sums >> epochs;
+  in >> state.earlier_epochs >> state.epochs >> state.rows >> state.batch_size >> state.batches >>
+      state.next_batch >> names >> sums >> epochs;
   while (in && state.names.size() < names) in >> std::quoted(state.names.emplace_back());
   state.sums = read_reals(in, sums);
   while (in && state.history.size() < std::min<size_t>(epochs, INT32_MAX))

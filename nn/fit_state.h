@@ -13,7 +13,7 @@ struct FitState {
 
   int64_t earlier_epochs = 0;  // Of the runs before this one.
   int64_t epochs = 0;          // What this run was asked for; 0 once it is over.
-  int64_t rows = 0, batches = 0;
+  int64_t rows = 0, batch_size = 0, batches = 0;
   int64_t next_batch = 0;
   std::vector<double> sums;  // Of this epoch's training outputs, weighted by rows.
   std::vector<std::string> names;

@@ -1,5 +1,6 @@
 #include "lazygrad/nn/preprocessing.h"
 
+#include <cfloat>
 #include <cmath>
 
 #include "lazygrad/graph/graph_state.h"
@@ -9,7 +10,8 @@
 namespace lazygrad::nn {
 namespace {
 
-constexpr double kLeastStddev = 1e-5;
+// Below this share of its mean, a column's spread is rounding, and the column is left unscaled.
+constexpr double kLeastSpread = 1e-12;
 
 // The mean and the standard deviation, by Welford's method, a row at a time.
 absl::StatusOr<std::pair<Tensor, Tensor>> statistics_of(const Tensor& data) {
@@ -31,8 +33,10 @@ absl::StatusOr<std::pair<Tensor, Tensor>> statistics_of(const Tensor& data) {
       }
     }
   }
-  for (double& value : squares)
-    value = std::max(std::sqrt(value / static_cast<double>(rows)), kLeastStddev);
+  for (int64_t j = 0; j < width; ++j) {
+    const double stddev = std::sqrt(squares[j] / static_cast<double>(rows));
+    squares[j] = stddev > std::max<double>(kLeastSpread * std::abs(mean[j]), FLT_MIN) ? stddev : 1;
+  }
   return std::pair(Tensor::of(shape, mean), Tensor::of(shape, squares));
 }
 

@@ -73,7 +73,8 @@ absl::Status train_command(const Command& command) {
   LG_ASSIGN_OR_RETURN(Session session, Session::load(command.file, command.session));
   nn::FitOptions options = command.fit;
   options.checkpoint = command.output;
-  LG_ASSIGN_OR_RETURN(const Tensors data, load_inputs(session.graph(), command.inputs));
+  LG_ASSIGN_OR_RETURN(const Tensors data,
+                      load_inputs(session.graph(), command.inputs, NewClasses::allowed));
   LG_ASSIGN_OR_RETURN(options.validation, load_inputs(session.graph(), command.validation));
   const absl::Status status = nn::fit(session, data, options).status();
   if (!absl::IsCancelled(status)) return status;
@@ -120,6 +121,8 @@ absl::Status convert_command(const Command& command) {
   if (is_graph_file(command.file)) {
     LG_ASSIGN_OR_RETURN(const Graph graph, load_graph(command.file));
     if (!command.entry.empty()) LG_RETURN_IF_ERROR(keep_only_entry(graph, command.entry));
+    if (is_onnx_file(command.output))
+      return export_onnx(graph, command.entry.empty() ? "predict" : command.entry, command.output);
     if (!holds_named_tensors(command.output)) return save_graph(graph, command.output);
     LG_ASSIGN_OR_RETURN(const Session session, Session::create(graph));
     LG_ASSIGN_OR_RETURN(const Tensors variables, session.variables());

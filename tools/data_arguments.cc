@@ -35,15 +35,24 @@ absl::StatusOr<std::vector<std::string>> chosen_columns(const Tensors& columns,
 }
 
 absl::StatusOr<Tensor> as_class_indices(const Node& input, const Tensor& column,
-                                        const std::vector<std::string>& words) {
+                                        const std::vector<std::string>& words,
+                                        NewClasses new_classes) {
   const std::vector<std::string> classes = nn::class_names(input.graph(), input.name());
+  Ints indices = column.to_vector<int64_t>();
   if (classes.empty()) {
+    if (new_classes == NewClasses::refused)
+      return invalid("'", words[0], "' is a word, and the model has no class names for '",
+                     input.name(), "'");
+    if (words[0].empty())
+      return invalid("row ", std::ranges::find(indices, 0) - indices.begin(), " has no label");
+    if (is_float(input.dtype()) && words.size() > 2)
+      return invalid("'", words[indices[0]], "' is not a number, and '", input.name(), "' is ",
+                     input.dtype(), ", which takes two classes at most");
     nn::set_class_names(input.graph(), input.name(), words);
     return column;
   }
   std::map<std::string_view, int64_t> index_of_class;
   for (size_t i = 0; i < classes.size(); ++i) index_of_class.emplace(classes[i], i);
-  Ints indices = column.to_vector<int64_t>();
   for (size_t row = 0; row < indices.size(); ++row) {
     const auto found = index_of_class.find(words[indices[row]]);
     if (found == index_of_class.end())
@@ -54,13 +63,14 @@ absl::StatusOr<Tensor> as_class_indices(const Node& input, const Tensor& column,
   return Tensor::of(column.shape(), indices);
 }
 
-absl::StatusOr<Tensor> from_table(const Node& input, const Table& table, const std::string& list) {
+absl::StatusOr<Tensor> from_table(const Node& input, const Table& table, const std::string& list,
+                                  NewClasses new_classes) {
   LG_ASSIGN_OR_RETURN(const std::vector<std::string> names, chosen_columns(table.columns, list));
   if (names.size() == 1) {
     const auto words = table.labels.find(names[0]);
     return words == table.labels.end()
                ? table.columns[names[0]]
-               : as_class_indices(input, table.columns[names[0]], words->second);
+               : as_class_indices(input, table.columns[names[0]], words->second, new_classes);
   }
   const int64_t rows = table.columns[names[0]].size(), width = std::ssize(names);
   const bool is_whole = std::ranges::all_of(
@@ -78,7 +88,7 @@ absl::StatusOr<Tensor> from_table(const Node& input, const Table& table, const s
 
 class Loader {
  public:
-  explicit Loader(const Graph& graph) : graph_(graph) {}
+  Loader(const Graph& graph, NewClasses new_classes) : graph_(graph), new_classes_(new_classes) {}
 
   absl::Status add(const std::string& argument) {
     const size_t equals = argument.find('=');
@@ -93,10 +103,13 @@ class Loader {
     if (!holds_named_tensors(argument))
       return invalid("'", argument, "' is not NAME=DATA, or a file of named tensors");
     LG_ASSIGN_OR_RETURN(const Tensors all, load_tensors(argument));
+    const size_t before = inputs.size();
     for (const auto& [name, data] : all) {
       if (is_input(name)) LG_RETURN_IF_ERROR(set(name, data));
     }
-    return absl::OkStatus();
+    if (inputs.size() > before) return absl::OkStatus();
+    return invalid(argument, ": none of its tensors (", all.names(),
+                   ") has the name of an input; give each as INPUT=", argument, "#TENSOR");
   }
 
   Tensors inputs;
@@ -137,20 +150,23 @@ class Loader {
     if (!tables_.contains(path)) {
       LG_ASSIGN_OR_RETURN(tables_[path], load_table(path));
     }
-    LG_ASSIGN_OR_RETURN(Tensor columns, in_context(path, from_table(input, tables_[path], part)));
+    LG_ASSIGN_OR_RETURN(Tensor columns,
+                        in_context(path, from_table(input, tables_[path], part, new_classes_)));
     columns = columns.dense();
     LG_RETURN_IF_ERROR(in_context(data, nn::check_has_no_nan(columns)));
     return columns;
   }
 
   const Graph& graph_;
+  NewClasses new_classes_;
   std::map<std::string, Table> tables_;
 };
 
 }  // namespace
 
-absl::StatusOr<Tensors> load_inputs(const Graph& graph, const std::vector<std::string>& arguments) {
-  Loader loader(graph);
+absl::StatusOr<Tensors> load_inputs(const Graph& graph, const std::vector<std::string>& arguments,
+                                    NewClasses new_classes) {
+  Loader loader(graph, new_classes);
   for (const std::string& argument : arguments) LG_RETURN_IF_ERROR(loader.add(argument));
   return loader.inputs;
 }

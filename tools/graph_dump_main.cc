@@ -11,13 +11,14 @@ int main(int argc, char** argv) {
       "  graph-dump model.lgraph --entry train --plan --dim batch=64\n"
       "  graph-dump before.lgraph --diff after.lgraph");
   lazygrad::DumpOptions options;
-  app.add_option("FILE", options.file, "The graph: .lgraph or .txtpb")->required();
+  app.add_option("FILE", options.file, "The graph: .lgraph, .txtpb or .onnx")->required();
   CLI::Option* const entry =
       app.add_option("--entry", options.entry, "Show only what this entry needs");
   CLI::Option* const format = app.add_option("--format", options.format)
                                   ->capture_default_str()
                                   ->check(CLI::IsMember(lazygrad::dump_formats()));
-  app.add_option("-o,--output", options.output, "Write here instead of to standard output");
+  app.add_option("-o,--output", options.output,
+                 "Write here, by default in the format that the name ends with");
   CLI::Option* const plan = app.add_flag("--plan", options.plan,
                                          "Show the entry's kernels, their devices and its memory");
   plan->needs(entry)->excludes(format);
@@ -28,6 +29,9 @@ int main(int argc, char** argv) {
                  "Show how this other graph differs; exits with 1 if it does")
       ->excludes(plan, format);
   if (const std::optional<int> status = lazygrad::parse_arguments(app, argc, argv)) return *status;
+  for (const std::string& name : lazygrad::dump_formats()) {
+    if (format->empty() && options.output.extension() == "." + name) options.format = name;
+  }
   options.colour =
       options.output.empty() && isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr;
   const absl::StatusOr<bool> differs = lazygrad::dump(options, std::cout);

@@ -18,7 +18,7 @@ constexpr char kDataHelp[] =
 CLI::App& add_command(CLI::App& app, Command& command, const char* name, const char* summary,
                       const std::string& footer) {
   CLI::App& sub = *app.add_subcommand(name, summary)->footer(footer);
-  sub.add_option("FILE", command.file, "The graph: .lgraph or .txtpb")->required();
+  sub.add_option("FILE", command.file, "The graph: .lgraph, .txtpb or .onnx")->required();
   sub.add_option("--device", command.session.device, "cpu or reference")->capture_default_str();
   sub.add_option("--threads", command.session.threads,
                  "By default, all the cores this process may use")
@@ -60,8 +60,11 @@ void add_train(CLI::App& app, Command& command) {
                   "Data for the entry 'test', run after each epoch");
   train.add_option("--epochs", fit.epochs)->capture_default_str()->check(positive);
   train.add_option("--batch-size", fit.batch_size)->capture_default_str()->check(positive);
-  train.add_option("--patience", fit.patience, "Stop after this many epochs without a lower loss")
+  train
+      .add_option("--patience", fit.patience, "Stop after this many epochs without a better metric")
       ->check(positive);
+  train.add_option("--monitor", fit.monitor,
+                   "That metric; by default validation/loss, or else loss");
   train
       .add_option("--checkpoint-steps", fit.checkpoint_steps,
                   "Also save after each that many steps")
@@ -89,6 +92,7 @@ void add_convert(CLI::App& app, Command& command) {
       *app.add_subcommand("convert", "Convert between graph formats, or between tensor formats");
   convert.footer(
       "Examples:\n  lazygrad convert model.lgraph model.txtpb\n"
+      "  lazygrad convert model.lgraph model.onnx --entry predict\n"
       "  lazygrad convert model.lgraph weights.safetensors\n  lazygrad convert data.csv data.npy");
   convert.add_option("IN", command.file)->required();
   convert.add_option("OUT", command.output)->required();
@@ -96,11 +100,16 @@ void add_convert(CLI::App& app, Command& command) {
                      "Keep only this entry of a graph, or this tensor of several");
 }
 
-// A second signal ends the process at once.
+// A later signal ends the process at once. One right after the first does not, since timeout(1)
+// sends two.
 void save_on_interrupt() {
   struct sigaction action{};
-  action.sa_handler = [](int) { interrupted = true; };
-  action.sa_flags = SA_RESETHAND | SA_RESTART;
+  action.sa_handler = [](int) {
+    static std::atomic<time_t> first = 0;
+    if (!interrupted.exchange(true)) first = time(nullptr);
+    if (first != 0 && time(nullptr) > first + 1) _exit(lazygrad::kExitInterrupted);
+  };
+  action.sa_flags = SA_RESTART;
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
 }
 

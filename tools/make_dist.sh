@@ -18,7 +18,8 @@ cp "$schema" "$stage/share/lazygrad"
 install "$library" "$stage/lib/liblazygrad.so"
 install "$@" "$stage/bin"
 strip "$stage/lib/liblazygrad.so" "$stage"/bin/*
-ldd "$library" | awk '/=>/ && $1 !~ /^lib(c|m|stdc\+\+|gcc_s)\.so/ { print $3 }' | xargs install -t "$stage/lib"
+ldd "$library" "$@" | awk '/=>/ && $1 !~ /^lib(c|m|stdc\+\+|gcc_s)\.so/ { print $3 }' | sort -u |
+  xargs install -t "$stage/lib"
 for file in "$stage"/lib/*.so* "$stage"/bin/*; do
   # shellcheck disable=SC2016
   patchelf --set-rpath '$ORIGIN/../lib' "$file"

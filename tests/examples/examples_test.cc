@@ -64,5 +64,24 @@ TEST(Examples, TsneSeparatesClustersAndIsExactAtThetaZero) {
   EXPECT_VALUES(reduce_all(equal(nearest % 3, labels)), {1});
 }
 
+TEST(Examples, FineTuningLearnsAHeadAndKeepsTheBody) {
+  const Graph g;
+  const Node x = g.input("x", DType::f32, {"batch", 2});
+  g.add_entry(
+      "predict",
+      {{{"features", relu(nn::BatchNorm(g, "norm", 32)(nn::Linear(g, "body", 2, 32)(x)))}}});
+  ASSERT_OK(export_onnx(g, "predict", temporary("model.onnx")));
+  const Tensor points = random_tensor({500, 2}, 0);
+  ASSERT_OK(
+      save_tensors({{"x", points},
+                    {"label", eval(reduce_prod(g.constant(points), 1) > 0).value().to(DType::i64)}},
+                   temporary("train.npz")));
+  EXPECT_GT(example("fine_tune --epochs 40").number_after("accuracy: "), 0.9);
+  const Tensors after = Session::load(temporary("fine_tuned.lgraph")).value().variables().value();
+  const Tensors before = Session::create(g).value().variables().value();
+  for (const char* name : {"body.weight", "norm.weight", "norm.running_mean"})
+    EXPECT_TRUE(has_same_bits({{name, before[name]}}, {{name, after[name]}}));
+}
+
 }  // namespace
 }  // namespace lazygrad

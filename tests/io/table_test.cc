@@ -64,7 +64,7 @@ TEST(Table, D6_ABadCellHasItsLineAndColumn) {
   EXPECT_ERROR(matrix_in("1,2\n\n3,\n"), "line 3, column 2: '' is empty");
   EXPECT_ERROR(matrix_in("a,b\n1,2\n3,4\n1.5x,4\n"), "line 4, column 1: '1.5x' is not a number");
   EXPECT_ERROR(matrix_in("1,2\n3\n5,6\n"), "line 2, column 2: the row has 1 cells");
-  EXPECT_ERROR(matrix_in("1,cat\n2,cat\n"), "load_table reads columns of words");
+  EXPECT_ERROR(matrix_in("1,cat\n2,cat\n"), "read columns of words with load_table");
   EXPECT_ERROR(matrix_in("a,b\n\"1,234\",2\n"), "could mark decimals or thousands");
   EXPECT_ERROR(matrix_in(""), "no rows");
   EXPECT_EQ(table_in("a,b\n1,\nNA,4\n"), "a=[ 1. nan] b=[nan  4.]");
@@ -96,7 +96,31 @@ TEST(Table, WritesWordsAsText) {
       {{"a,b", Tensor::of<double>({2}, {0.1, -2})}, {"kind", Tensor::of<int64_t>({2}, {1, 0})}},
       {{"kind", {"=1+1", "x \"y\""}}}};
   ASSERT_OK(save_table(table, temporary("a.csv")));
-  EXPECT_EQ(contents_of(temporary("a.csv")), "\"a,b\",kind\n0.1,\"x \"\"y\"\"\"\n-2,'=1+1\n");
+  EXPECT_EQ(contents_of(temporary("a.csv")), "\"a,b\",kind\n0.1,\"x \"\"y\"\"\"\n-2.0,'=1+1\n");
+}
+
+TEST(Table, ReadsWhatPandasWrites) {
+  EXPECT_EQ(table_in("0,1,2\n1.5,2.0,3.0\n"), "0=[1.5] 1=[2.] 2=[3.]");
+  EXPECT_EQ(table_in(",0\n0,1.5\n1,2.5\n"), "0=[0 1] 0.1=[1.5 2.5]");
+  EXPECT_THAT(table_in("0\n1.5\n"), testing::HasSubstr("could be pandas' column names or data"));
+  EXPECT_EQ(table_in("0\n1\n"), "0=[0 1]");
+  EXPECT_EQ(table_in("y\n1.5\n\"\"\n2.5\n"), "y=[1.5 nan 2.5]");
+  EXPECT_EQ(table_in("1\t\t3\n\t5\t6\n7\t8\t\n"),
+            "0=[ 1. nan  7.] 1=[nan  5.  8.] 2=[ 3.  6. nan]");
+}
+
+TEST(Table, ABadCellDoesNotMakeAHeader) {
+  EXPECT_THAT(table_in("1,x,3\n2,1,3\n3,2,3\n"), testing::HasSubstr("line 1, column 2"));
+  EXPECT_THAT(table_in("#DIV/0!\n2\n3\n"), testing::HasSubstr("line 1, column 1"));
+  EXPECT_EQ(table_in("id,2020,2019\n1,2,3\n"), "id=[1] 2020=[2] 2019=[3]");
+}
+
+TEST(Table, ComesBackAsItWasSaved) {
+  for (const char* text : {"0.0,1.0\n0.5,2.0\n", "1,2\n3,4\n", "n,sign\n1,+\n2,-\n3,''=\n"}) {
+    ASSERT_OK(
+        save_table(load_table(file_with("before.csv", text)).value(), temporary("after.csv")));
+    EXPECT_EQ(table_in(contents_of(temporary("after.csv"))), table_in(text));
+  }
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 namespace lazygrad {
 namespace {
 
-using namespace std::string_literals;  // NOLINT(google-build-using-namespace)
+using std::string_literals::operator""s;
 
 absl::StatusOr<Tensor> load_npy(const std::string& descr, const std::string& shape,
                                 const std::string& payload, char version = 1,

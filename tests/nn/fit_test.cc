@@ -163,5 +163,52 @@ TEST_F(Fit, WritesMetricsAndIsQuietUnlessAsked) {
   EXPECT_EQ(events.substr(0, 12), std::string("\x18\0\0\0\0\0\0\0\xa3\x7f\x4b\x22", 12));
 }
 
+TEST_F(Fit, ALaterRunAddsToTheMetricsFile) {
+  const std::filesystem::path path = temporary("continued.csv");
+  ASSERT_OK(nn::fit(session, data, {.epochs = 2, .metrics_csv = path}));
+  ASSERT_OK(nn::fit(session, data, {.validation = data, .metrics_csv = path}));
+  const Tensors columns = load_table(path).value().columns;
+  EXPECT_TRUE(is_near(columns["epoch"], {1, 2, 3}));
+  EXPECT_TRUE(is_near(columns["validation/loss"],
+                      {kNaN, kNaN, nn::evaluate(session, data).value()["loss"].item<double>()}));
+}
+
+TEST_F(Fit, OnlyTheSameRunResumes) {
+  nn::FitOptions options{
+      .epochs = 3, .batch_size = 60, .validation = data, .on_epoch = [](int, const Tensors&) {
+        return false;
+      }};
+  ASSERT_OK(nn::fit(session, data, options));
+  EXPECT_ERROR(nn::fit(session, data, {.epochs = 3, .batch_size = 60}), "with the same validation");
+  options.batch_size = 90;
+  EXPECT_EQ(nn::fit(session, data, options).value()["loss"].size(), 1);
+}
+
+TEST_F(Fit, InfiniteWeightsAreNotSaved) {
+  const Graph g;
+  const Node loss = reduce_mean(g.input("x", DType::f32, {"batch"}) * g.variable("w", ones(g, {})));
+  g.add_entry("train", {.outputs = {{"loss", loss}}, .updates = nn::sgd({1e30}).minimize(loss)});
+  Session spoiled = Session::create(g).value();
+  EXPECT_ERROR(nn::fit(spoiled, {{"x", Tensor::of<float>({1}, {1e20})}},
+                       {.checkpoint = temporary("inf.lgraph")}),
+               "or an infinity");
+}
+
+TEST(Preparing, AConstantColumnIsLeftUnscaled) {
+  const Graph g;
+  const nn::Standardizer scale(g, "scale", Tensor::of<double>({2, 2}, {0, -1e-7, 0, 1e-7}));
+  EXPECT_VALUES(scale(given(g, {1, 2}, {1, 2e-7})), {1, 2});
+}
+
+TEST(Preparing, FreezeTakesWholeNames) {
+  const Graph g;
+  for (const char* name : {"fc1", "fc10"}) nn::Linear(g, name, 1, 1);
+  nn::freeze(g, "fc1");
+  EXPECT_THAT(g.trainable_variables("fc10."), testing::SizeIs(2));
+  EXPECT_THAT(g.trainable_variables(), testing::SizeIs(2));
+  nn::freeze(g, "fc_1");
+  EXPECT_ERROR(g, "no variable is within 'fc_1'");
+}
+
 }  // namespace
 }  // namespace lazygrad

@@ -95,5 +95,40 @@ TEST_F(GraphDump, SaysWhatIsWrong) {
   EXPECT_EQ(shell("head -c 99 model.lgraph >cut.lgraph; graph-dump cut.lgraph").status, 1);
 }
 
+TEST_F(GraphDump, ThePageWorksInChromium) {
+  g.add_entry("</script><img src=x>", {{{"z", g.find("loss")}}});
+  ASSERT_OK(save_graph(g, temporary("model.lgraph")));
+  EXPECT_EQ(dumped("-o page.html"), "");
+  file_with("page.html", contents_of(temporary("page.html")) + R"js(<script>
+  const seen = [], all = selector => [...document.querySelectorAll(selector)];
+  const note = (name, holds) => seen.push(name + '=' + holds);
+  const placed = () => canvas.getAttribute('transform'), folded = all('.box').length;
+  note('text', details.textContent.includes('<img src=x>') && all('img').length === 0);
+  all('.layer')[0].dispatchEvent(new MouseEvent('click'));
+  note('opens', all('.box').length > folded);
+  all('#details li button')[0].click();
+  note('folds', all('.box').length === folded);
+  search.value = 'LOSS';
+  search.dispatchEvent(new Event('input'));
+  all('#details li button')[0].click();
+  note('finds', all('.box.chosen title')[0].textContent === 'loss');
+  note('details', /op: reduce_mean.*graph_dump_test.cc/.test(details.textContent));
+  for (const [name, event] of [['zooms', new WheelEvent('wheel', {deltaY: 99})],
+                               ['pans', new PointerEvent('pointermove', {buttons: 1, movementX: 9})]]) {
+    const before = placed();
+    svg.dispatchEvent(event);
+    note(name, placed() !== before);
+  }
+  document.title = seen.join(' ');
+</script>)js");
+  EXPECT_THAT(
+      shell("HOME=$PWD TMPDIR=/tmp chromium --headless --no-sandbox --disable-gpu "
+            "--disable-background-networking --host-resolver-rules='MAP * ~NOTFOUND' --dump-dom "
+            "page.html")
+          .out,
+      testing::HasSubstr(
+          "<title>text=true opens=true folds=true finds=true details=true zooms=true pans=true<"));
+}
+
 }  // namespace
 }  // namespace lazygrad

@@ -79,7 +79,7 @@ TEST_F(Lazygrad, Converts) {
   EXPECT_EQ(shell("lazygrad convert a.csv a.npz && lazygrad convert a.npz a.safetensors && "
                   "lazygrad convert a.safetensors a.tsv && cat a.tsv")
                 .out,
-            "1\t2.5\n3\t4\n");
+            "1.0\t2.5\n3.0\t4.0\n");
   ASSERT_EQ(shell("lazygrad convert model.lgraph weights.npz").status, 0);
   EXPECT_TRUE(load_tensors(temporary("weights.npz")).value().contains("layer.bias"));
 }
@@ -105,6 +105,12 @@ TEST_F(Lazygrad, SaysWhatIsWrong) {
   expect_failure("run model.lgraph --input x=shapes.csv#depth", 1, "no column is 'depth'");
   expect_failure("run model.lgraph --input x=shapes.csv#1-2", 1, "column 'kind' holds words");
   expect_failure("run model.lgraph --input x=shapes.csv#0", 1, "does not fit");
+  expect_failure("run model.lgraph --entry test" + data, 1, "no class names for 'y'");
+  file_with("gap.csv", "a,b,kind\n1,2,cat\n3,4,\n");
+  expect_failure("train model.lgraph -o m.lgraph --input y=gap.csv#kind", 1, "row 1 has no label");
+  ASSERT_OK(save_tensors({{"x_test", Tensor::zeros({1, 2})}}, temporary("test.npz")));
+  expect_failure("train model.lgraph -o m.lgraph --validation test.npz" + data, 1,
+                 "none of its tensors");
   EXPECT_THAT(shell("lazygrad train --help").out, HasSubstr("Examples:"));
 }
 

@@ -31,6 +31,7 @@ absl::Status write_format(const Graph& graph, const DumpOptions& options, std::o
   if (options.format == "svg") return write_svg(view, out);
   if (options.format == "text") write_text(view, options.colour, out);
   if (options.format == "dot") write_dot(view, out);
+  if (options.format == "html") write_html(view, out);
   if (options.format == "json") write_json(view, out);
   return absl::OkStatus();
 }
@@ -49,7 +50,9 @@ absl::StatusOr<bool> dump_to(const DumpOptions& options, std::ostream& out) {
 
 }  // namespace
 
-std::vector<std::string> dump_formats() { return {"text", "stats", "dot", "svg", "json", "txtpb"}; }
+std::vector<std::string> dump_formats() {
+  return {"text", "stats", "dot", "svg", "html", "json", "txtpb"};
+}
 
 absl::StatusOr<bool> dump(const DumpOptions& options, std::ostream& out) {
   if (options.output.empty()) return dump_to(options, out);

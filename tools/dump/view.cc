@@ -1,6 +1,7 @@
 #include "lazygrad/tools/dump/view.h"
 
 #include <cmath>
+#include <ranges>
 
 #include "lazygrad/graph/build.h"
 #include "lazygrad/graph/leaves.h"
@@ -34,6 +35,18 @@ std::string layer_of(const NodeData& node, const NodeMap<GraphView::Item>& items
     layer = item.layer;
   }
   return layer;
+}
+
+// What no variable leads to, such as a mask, joins the layer of its first user.
+void adopt_unplaced(GraphView& view) {
+  NodeMap<const std::string*> first_user;
+  for (const NodePtr& node : view.nodes | std::views::reverse) {
+    std::string& layer = view.items[node.get()].layer;
+    if (layer.empty() && first_user.contains(node.get()) && node->op != &kInput)
+      layer = *first_user[node.get()];
+    if (layer.empty()) continue;
+    for (const Value& operand : node->operands) first_user[operand.node.get()] = &layer;
+  }
 }
 
 void assign_roles(GraphView& view) {
@@ -80,6 +93,7 @@ absl::StatusOr<GraphView> GraphView::of(const Graph& graph, const std::string& e
   }
   std::erase_if(view.contents.variables,
                 [&](const StoredVariable& v) { return !view.items.contains(v.value.node.get()); });
+  adopt_unplaced(view);
   assign_roles(view);
   return view;
 }

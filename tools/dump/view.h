@@ -43,6 +43,7 @@ absl::Status write_stats(const GraphView& view, const Sizes& sizes, std::ostream
 void write_dot(const GraphView& view, std::ostream& out);
 absl::Status write_svg(const GraphView& view, std::ostream& out);
 void write_json(const GraphView& view, std::ostream& out);
+void write_html(const GraphView& view, std::ostream& out);
 absl::StatusOr<bool> write_diff(const GraphView& before, const GraphView& after, std::ostream& out);
 
 // The values that a session of the graph starts with.
