@@ -1,4 +1,4 @@
-"""What the peers' scripts share: their arguments, the exported workload, and the check of its loss."""
+"""What the peers' scripts share: arguments, the exported workload, and the check of its loss."""
 
 import argparse
 import json

@@ -53,7 +53,7 @@ def measure(name: str, cores: list[int], seconds: float) -> Result:
         f"--threads={len(cores)}",
         f"--seconds={seconds}",
     ]
-    peers = {}
+    peers: dict[str, dict[str, float]] = {}
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "workload.safetensors"
         subprocess.run([*map(str, ours), f"--export_to={file}"], check=True)
@@ -73,12 +73,16 @@ def measure(name: str, cores: list[int], seconds: float) -> Result:
     return Result(name, run_json(ours, cores), peers)
 
 
+def microseconds(seconds: float) -> str:
+    return f"{seconds * 1e6:,.{2 if seconds < 1e-5 else 0}f}"
+
+
 def row(result: Result, peak: float) -> str:
     ours, jax = result.ours, result.peers.get("jax.jit")
     cells = [
         f"`{result.name}`",
-        f"{ours['seconds'] * 1e6:,.{2 if ours['seconds'] < 1e-5 else 0}f}",
-        f"{result.peers[result.best_peer]['seconds'] * 1e6:,.{2 if ours['seconds'] < 1e-5 else 0}f}",
+        microseconds(ours["seconds"]),
+        microseconds(result.peers[result.best_peer]["seconds"]),
         result.best_peer,
         f"**{result.ratio:.2f}**",
         f"{ours['flops'] / ours['seconds'] / peak * (2 if result.name == 'pinn2d' else 1):.0%}"
@@ -112,9 +116,7 @@ def main() -> None:
         arguments.cores
     ]:
         print(f"\n{len(cores)} thread(s):\n")
-        print(
-            "| Workload | lazygrad, µs | Best peer, µs | Which | Ratio | Share of peak | First step, against JAX |"
-        )
+        print("| Workload | lazygrad, µs | Best peer, µs | Which | Ratio | Of peak | First step |")
         print("|---|--:|--:|---|--:|--:|--:|")
         for suite in arguments.names:
             results = []
@@ -122,9 +124,8 @@ def main() -> None:
                 results.append(measure(name, cores, arguments.seconds))
                 print(row(results[-1], rates["peak"] * len(cores)), flush=True)
             if suite in SUITES and suite != "ops":
-                print(
-                    f"| Geometric mean | | | | **{statistics.geometric_mean(r.ratio for r in results):.2f}** | | |"
-                )
+                mean = statistics.geometric_mean(result.ratio for result in results)
+                print(f"| Geometric mean | | | | **{mean:.2f}** | | |")
 
 
 if __name__ == "__main__":

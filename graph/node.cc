@@ -35,7 +35,9 @@ DType Value::dtype() const { return node->results[index].dtype; }
 const Shape& Value::shape() const { return node->results[index].shape; }
 
 Node::Node() : status_(unset_status()) {}
-Node::Node(absl::Status error) : status_(error.ok() ? unset_status() : std::move(error)) {}
+Node::Node(absl::Status error) : status_(std::move(error)) {
+  if (status_.ok()) status_ = unset_status();
+}
 Node::Node(const Graph& graph, Value value) : graph_(graph.state_), value_(std::move(value)) {}
 
 Node::Node(const Node&) = default;

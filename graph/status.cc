@@ -26,7 +26,8 @@ std::string escaped(std::string_view text) {
   std::string result;
   while (!text.empty()) {
     const size_t length = printable_length(text);
-    length > 0 ? result.append(text, 0, length) : result.append(absl::CHexEscape({text.data(), 1}));
+    length > 0 ? result.append(text, 0, length)
+               : result.append(absl::CHexEscape(std::string(1, text[0])));
     text.remove_prefix(length > 0 ? length : 1);
   }
   return result;

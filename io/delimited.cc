@@ -61,12 +61,12 @@ void split_on_blanks(std::string_view line, RowBuilder& row) {
 std::optional<Number> parse_plain(std::string_view text) {
   const char* const end = text.end();
   Number number;
-  const auto [stop, error] = std::from_chars(text.data(), end, number.real);
+  const auto [stop, error] = std::from_chars(text.begin(), end, number.real);
   if (stop != end || text.empty()) return std::nullopt;
   if (error == std::errc::result_out_of_range)
-    absl::from_chars(text.data(), end, number.real);  // This saturates.
+    absl::from_chars(text.begin(), end, number.real);  // This saturates.
   int64_t whole = 0;
-  if (const auto [last, fault] = std::from_chars(text.data(), end, whole);
+  if (const auto [last, fault] = std::from_chars(text.begin(), end, whole);
       last == end && fault == std::errc())
     number.whole = whole;
   return number;
@@ -84,7 +84,8 @@ bool ungroup(std::string& text, char decimal_mark) {
     return false;
   const char mark = text[separator];
   for (size_t at = end; at > separator;) {
-    if (text[at -= 4] != mark) return false;
+    at -= 4;
+    if (text[at] != mark) return false;
     text.erase(at, 1);
   }
   return true;

@@ -92,6 +92,7 @@ std::vector<bool> numeric_columns(std::span<const SampleRow> rows, size_t width)
     }
   }
   std::vector<bool> is_numeric;
+  is_numeric.reserve(width);
   for (const int64_t votes : lead) is_numeric.push_back(votes >= 0);
   return is_numeric;
 }

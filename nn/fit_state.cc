@@ -32,6 +32,7 @@ Tensors FitState::metrics() const {
   Tensors values;
   for (size_t i = 0; i < names.size(); ++i) {
     std::vector<double> column;
+    column.reserve(history.size());
     for (const std::vector<double>& row : history) column.push_back(row[i]);
     values.set(names[i], Tensor::of({epoch()}, column));
   }

@@ -29,6 +29,7 @@ void simplify_axes(Loop& loop) {
   const Ints order = loop.best_order();
   const std::vector<Array*> arrays = arrays_of(loop);
   std::vector<Layout> layouts;
+  layouts.reserve(arrays.size());
   for (const Array* array : arrays)
     layouts.push_back(array->layout.broadcast(loop.sizes).permute(order));
   // Each set of flat axes joins in as a layout that has no stride along them.
@@ -262,8 +263,7 @@ void emit_loop(ProgramBuilder& program, Loop loop, std::string_view name) {
     const int64_t rest = loop.sizes[axis] % extents[axis];
     Tiles::Axis& along = axes.emplace_back(
         Tiles::Axis{divide_up(loop.sizes[axis], extents[axis]), rest == 0 ? 0 : variants.size()});
-    for (size_t i = 0; i < along.last_variant; ++i)
-      variants.emplace_back(Ints(variants[i]))[axis] = rest;
+    for (size_t i = 0; i < along.last_variant; ++i) variants.emplace_back(variants[i])[axis] = rest;
     for (size_t i = 0; i < arrays.size(); ++i) {
       const bool is_partial =
           i >= first_store && has_axis(loop.terms[loop.stores[i - first_store].term].flat, axis);
@@ -272,6 +272,7 @@ void emit_loop(ProgramBuilder& program, Loop loop, std::string_view name) {
     }
   }
   std::vector<TileCode> codes;
+  codes.reserve(variants.size());
   for (const Ints& variant : variants) codes.push_back(compile_tile(loop, variant));
   if (product(loop.sizes) * std::ssize(arrays) > kPrefetchFromElements) {
     for (TileCode& code : codes)

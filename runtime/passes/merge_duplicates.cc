@@ -29,8 +29,9 @@ std::string fingerprint(const Attributes& attributes) {
           if constexpr (std::is_same_v<T, Tensor>) {
             put_all(joined(value.shape().sizes(), {static_cast<int64_t>(value.dtype())}));
             const std::byte* address = value.bytes();
-            value.byte_size() <= kComparedBytes ? put(address, value.byte_size())
-                                                : put(&address, sizeof(address));
+            value.byte_size() <= kComparedBytes
+                ? put(address, value.byte_size())
+                : put(static_cast<const void*>(&address), sizeof(address));
           } else if constexpr (std::is_same_v<T, Shape>) {
             put_all(value.sizes());
           } else if constexpr (std::is_same_v<T, Dim>) {

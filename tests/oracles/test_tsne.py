@@ -1,4 +1,4 @@
-"""The t-SNE example keeps neighbours as well as scikit-learn does. With -s, it prints both times."""
+"""The t-SNE example keeps neighbours as well as scikit-learn does. -s shows both times."""
 
 import gzip
 import time
@@ -19,7 +19,6 @@ def test_trustworthiness(run, tmp_path):
     scores = [
         trustworthiness(images, points) for points in (np.load(tmp_path / "points.npy"), theirs)
     ]
-    print(
-        f"lazygrad {scores[0]:.4f} in {middle - start:.1f} s, scikit-learn {scores[1]:.4f} in {end - middle:.1f} s"
-    )
+    print(f"lazygrad {scores[0]:.4f} in {middle - start:.1f} s")
+    print(f"scikit-learn {scores[1]:.4f} in {end - middle:.1f} s")
     assert abs(scores[0] - scores[1]) < 0.01

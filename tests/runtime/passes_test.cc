@@ -103,6 +103,7 @@ TEST_F(Passes, LoopsKeepOnlyTheRecurrence) {
 TEST(MemoryPlan, BuffersAliveTogetherNeverOverlap) {
   const Ints random = random_tensor({3, 300}, 0, DType::i64, 0, 1000).to_vector<int64_t>();
   std::vector<Lifetime> buffers;
+  buffers.reserve(300);
   for (int i = 0; i < 300; ++i)
     buffers.push_back({random[i] + 1, random[300 + i], random[300 + i] + random[600 + i] / 10});
   const MemoryPlan plan = plan_memory(buffers);

@@ -173,6 +173,7 @@ TEST_F(Classifier, X2_ThreadsShareOneSession) {
   std::vector<Tensors> found(8);
   {
     std::vector<std::jthread> threads;
+    threads.reserve(8);
     for (int i = 0; i < 8; ++i) {
       threads.emplace_back([&, i] {
         found[i] = session.run("predict", batch(1 + 3000 * i)).value();

@@ -72,7 +72,7 @@ Picture node_by_node(const GraphView& view) {
       if (picture.box_of.contains(value.node.get()))
         picture.arrows.emplace(picture.box_of[value.node.get()], picture.boxes.size());
       picture.boxes.push_back(
-          {escaped(name + ": " + output), "", view.item(*value.node).role, true});
+          {escaped(str(name, ": ", output)), "", view.item(*value.node).role, true});
     }
   }
   return picture;

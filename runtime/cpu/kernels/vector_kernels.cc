@@ -202,56 +202,60 @@ void copy(const Instruction& code, std::byte* const* bases) {
 }
 
 template <class T>
-constexpr std::pair<std::string_view, InstructionKernel> kKernels[] = {
-    {"copy", copy<T>},
-    {"add", map<T, Add, 2>},
-    {"subtract", map<T, Subtract, 2>},
-    {"multiply", map<T, Multiply, 2>},
-    {"divide", map<T, Divide, 2>},
-    {"maximum", map<T, Maximum, 2>},
-    {"minimum", map<T, Minimum, 2>},
-    {"pow", map<T, Pow, 2>},
-    {"atan2", map<T, Atan2, 2>},
-    {"negative", map<T, Negative, 1>},
-    {"abs", map<T, Abs, 1>},
-    {"floor", map<T, Floor, 1>},
-    {"round", map<T, Round, 1>},
-    {"sqrt", map<T, Sqrt, 1>},
-    {"exp", map<T, Exp, 1>},
-    {"expm1", map<T, Expm1, 1>},
-    {"log", map<T, Log, 1>},
-    {"log1p", map<T, Log1p, 1>},
-    {"log2", map<T, Log2, 1>},
-    {"log10", map<T, Log10, 1>},
-    {"sin", map<T, Sin, 1>},
-    {"cos", map<T, Cos, 1>},
-    {"tanh", map<T, Tanh, 1>},
-    {"sigmoid", map<T, Sigmoid, 1>},
-    {"erf", map<T, Erf, 1>},
-    {"where(equal)", map<T, WhereEqual, 4>},
-    {"where(less)", map<T, WhereLess, 4>},
-    {"where(less_equal)", map<T, WhereLessEqual, 4>},
-    {"add(add)", map<T, OnLeft<Add, Add>, 3>},
-    {"add(subtract)", map<T, OnLeft<Add, Subtract>, 3>},
-    {"add(multiply)", map<T, OnLeft<Add, Multiply>, 3>},
-    {"multiply(add)", map<T, OnLeft<Multiply, Add>, 3>},
-    {"multiply(subtract)", map<T, OnLeft<Multiply, Subtract>, 3>},
-    {"multiply(multiply)", map<T, OnLeft<Multiply, Multiply>, 3>},
-    {"subtract(subtract)", map<T, OnLeft<Subtract, Subtract>, 3>},
-    {"subtract(multiply)", map<T, OnLeft<Subtract, Multiply>, 3>},
-    {"subtract(,multiply)", map<T, OnRight<Subtract, Multiply>, 3>},
-    {"reduce_sum", reduce<T, Add>},
-    {"reduce_prod", reduce<T, Multiply>},
-    {"reduce_max", reduce<T, Maximum>},
-    {"reduce_min", reduce<T, Minimum>},
-};
+InstructionKernel find_for_type(std::string_view name) {
+  static constexpr std::pair<std::string_view, InstructionKernel> kKernels[] = {
+      {"copy", copy<T>},
+      {"add", map<T, Add, 2>},
+      {"subtract", map<T, Subtract, 2>},
+      {"multiply", map<T, Multiply, 2>},
+      {"divide", map<T, Divide, 2>},
+      {"maximum", map<T, Maximum, 2>},
+      {"minimum", map<T, Minimum, 2>},
+      {"pow", map<T, Pow, 2>},
+      {"atan2", map<T, Atan2, 2>},
+      {"negative", map<T, Negative, 1>},
+      {"abs", map<T, Abs, 1>},
+      {"floor", map<T, Floor, 1>},
+      {"round", map<T, Round, 1>},
+      {"sqrt", map<T, Sqrt, 1>},
+      {"exp", map<T, Exp, 1>},
+      {"expm1", map<T, Expm1, 1>},
+      {"log", map<T, Log, 1>},
+      {"log1p", map<T, Log1p, 1>},
+      {"log2", map<T, Log2, 1>},
+      {"log10", map<T, Log10, 1>},
+      {"sin", map<T, Sin, 1>},
+      {"cos", map<T, Cos, 1>},
+      {"tanh", map<T, Tanh, 1>},
+      {"sigmoid", map<T, Sigmoid, 1>},
+      {"erf", map<T, Erf, 1>},
+      {"where(equal)", map<T, WhereEqual, 4>},
+      {"where(less)", map<T, WhereLess, 4>},
+      {"where(less_equal)", map<T, WhereLessEqual, 4>},
+      {"add(add)", map<T, OnLeft<Add, Add>, 3>},
+      {"add(subtract)", map<T, OnLeft<Add, Subtract>, 3>},
+      {"add(multiply)", map<T, OnLeft<Add, Multiply>, 3>},
+      {"multiply(add)", map<T, OnLeft<Multiply, Add>, 3>},
+      {"multiply(subtract)", map<T, OnLeft<Multiply, Subtract>, 3>},
+      {"multiply(multiply)", map<T, OnLeft<Multiply, Multiply>, 3>},
+      {"subtract(subtract)", map<T, OnLeft<Subtract, Subtract>, 3>},
+      {"subtract(multiply)", map<T, OnLeft<Subtract, Multiply>, 3>},
+      {"subtract(,multiply)", map<T, OnRight<Subtract, Multiply>, 3>},
+      {"reduce_sum", reduce<T, Add>},
+      {"reduce_prod", reduce<T, Multiply>},
+      {"reduce_max", reduce<T, Maximum>},
+      {"reduce_min", reduce<T, Minimum>},
+  };
 
-InstructionKernel find_for_target(std::string_view name, bool is_double) {
-  if (name == "where" && !is_double) return select_floats;
-  for (const auto& [known, kernel] : is_double ? kKernels<double> : kKernels<float>) {
+  for (const auto& [known, kernel] : kKernels) {
     if (known == name) return kernel;
   }
   return nullptr;
+}
+
+InstructionKernel find_for_target(std::string_view name, bool is_double) {
+  if (name == "where" && !is_double) return select_floats;
+  return is_double ? find_for_type<double>(name) : find_for_type<float>(name);
 }
 
 }  // namespace
