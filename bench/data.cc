@@ -9,7 +9,7 @@ int main(int argc, char** argv) {
   if (argc > 1)
     absl::PrintF("load_table: %.2f s\n", seconds_for([&] { lg::load_table(argv[1]).value(); }));
 
-  constexpr int64_t kSteps = 200, kBatch = 64;
+  constexpr int64_t kSteps = 200, kBatch = 64, kEpochs = 5;
   const lg::Graph g;
   const lg::Node x = g.input("x", lg::DType::f32, {"batch", 784});
   const lg::nn::Linear first(g, "0", 784, 256), second(g, "1", 256, 128), head(g, "2", 128, 10);
@@ -25,16 +25,18 @@ int main(int argc, char** argv) {
           .value();
   // In turns, so that a busy moment slows both.
   std::vector<double> ratios;
-  for (int round = 0; round < 15; ++round) {
+  for (int round = 0; round < 5; ++round) {
     const double bare = seconds_for([&] {
-      for (int i = 0; i < kSteps; ++i) step.run().IgnoreError();
+      for (int i = 0; i < kEpochs * kSteps; ++i) step.run().IgnoreError();
     });
-    ratios.push_back(seconds_for([&] {
-                       lg::nn::fit(session, data,
-                                   {.batch_size = kBatch, .progress = lg::nn::Progress::never})
-                           .value();
-                     }) /
-                     bare);
+    ratios.push_back(
+        seconds_for([&] {
+          lg::nn::fit(
+              session, data,
+              {.epochs = kEpochs, .batch_size = kBatch, .progress = lg::nn::Progress::never})
+              .value();
+        }) /
+        bare);
   }
   std::sort(ratios.begin(), ratios.end());
   absl::PrintF("fit adds %.1f%% to the bare steps\n", 100 * (ratios[ratios.size() / 2] - 1));

@@ -20,24 +20,34 @@ class BarnesHut {
     split(0, order_.size());
   }
 
+  // Neighbours walk the tree together, and open a cell if it is near to any of them.
   void sum_into(std::span<std::array<double, 3>> rows) const {
-    for (const size_t i : order_) {
-      double total = 0, push_x = 0, push_y = 0;
+    constexpr size_t kGroup = 8;
+    for (size_t first = 0; first < order_.size(); first += kGroup) {
+      std::array<double, kGroup> x{}, y{}, total{}, push_x{}, push_y{};
+      const auto member = [&](size_t i) { return order_[std::min(first + i, order_.size() - 1)]; };
+      for (size_t i = 0; i < kGroup; ++i) std::tie(x[i], y[i]) = std::tuple_cat(points_[member(i)]);
+      const auto [left, right] = std::ranges::minmax(x);
+      const auto [bottom, top] = std::ranges::minmax(y);
       for (size_t at = 0; at < cells_.size();) {
-        const Cell& cell = cells_[at];
-        const double dx = points_[i][0] - cell.centre[0], dy = points_[i][1] - cell.centre[1],
-                     squared = dx * dx + dy * dy;
-        if (squared < cell.least_squared) {
+        const auto [centre, count, least_squared, next] = cells_[at];
+        const double gap_x = centre[0] - std::clamp(centre[0], left, right),
+                     gap_y = centre[1] - std::clamp(centre[1], bottom, top);
+        if (gap_x * gap_x + gap_y * gap_y < least_squared) {
           ++at;
           continue;
         }
-        const double w = 1 / (1 + squared), weight = cell.count * w;
-        total += weight;
-        push_x += weight * w * dx;
-        push_y += weight * w * dy;
-        at = cell.next;
+        for (size_t i = 0; i < kGroup; ++i) {
+          const double dx = x[i] - centre[0], dy = y[i] - centre[1],
+                       w = 1 / (1 + dx * dx + dy * dy);
+          total[i] += count * w;
+          push_x[i] += count * w * w * dx;
+          push_y[i] += count * w * w * dy;
+        }
+        at = next;
       }
-      rows[i] = {total - 1, push_x, push_y};  // Less the point itself.
+      // Less the point itself.
+      for (size_t i = 0; i < kGroup; ++i) rows[member(i)] = {total[i] - 1, push_x[i], push_y[i]};
     }
   }
 

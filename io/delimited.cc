@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/charconv.h"
@@ -58,17 +59,37 @@ void split_on_blanks(std::string_view line, RowBuilder& row) {
   RowBuilder::end_row(0, &row);
 }
 
+// Most lines have no quotes or blanks for libcsv to deal with, and need no copy of their cells.
+bool split_if_plain(std::string_view line, char delimiter, std::vector<std::string_view>& cells) {
+  if (line.ends_with('\n')) line.remove_suffix(1);
+  if (line.ends_with('\r')) line.remove_suffix(1);
+  for (const char c : {'"', ' ', '\t', '\r'}) {
+    if (c != delimiter && line.find(c) != std::string_view::npos) return false;
+  }
+  cells.clear();
+  for (size_t begin = 0, end = 0; end < line.size(); begin = end + 1) {
+    end = std::min(line.find(delimiter, begin), line.size());
+    cells.emplace_back(line.begin() + begin, end - begin);
+  }
+  return true;
+}
+
+// The result is built in place, since copying it would cost as much as parsing.
 std::optional<Number> parse_plain(std::string_view text) {
   const char* const end = text.end();
-  Number number;
-  const auto [stop, error] = std::from_chars(text.begin(), end, number.real);
-  if (stop != end || text.empty()) return std::nullopt;
+  double real = 0;
+  const auto [stop, error] = std::from_chars(text.begin(), end, real);
   if (error == std::errc::result_out_of_range)
-    absl::from_chars(text.begin(), end, number.real);  // This saturates.
+    absl::from_chars(text.begin(), end, real);  // This saturates.
+  std::optional<Number> number;
+  if (stop != end || text.empty()) return number;
+  number.emplace().real = real;
+  if (std::abs(real) < 0x1p53 && real != static_cast<double>(static_cast<int64_t>(real)))
+    return number;
   int64_t whole = 0;
   if (const auto [last, fault] = std::from_chars(text.begin(), end, whole);
       last == end && fault == std::errc())
-    number.whole = whole;
+    number->whole = whole;
   return number;
 }
 
@@ -91,10 +112,25 @@ bool ungroup(std::string& text, char decimal_mark) {
   return true;
 }
 
+std::optional<Number> parse_localized(std::string_view cell, char decimal_mark) {
+  // Word processors and locales have their own minus sign and spaces.
+  std::string text =
+      absl::StrReplaceAll({cell.data(), cell.size()},
+                          {{"\u2212", "-"}, {"\u00a0", " "}, {"\u202f", " "}, {"\u2019", "'"}});
+  text.erase(0, text.find_first_not_of(' '));
+  text.erase(text.find_last_not_of(' ') + 1);
+  if (text.starts_with('+') && !text.starts_with("+-")) text.erase(0, 1);
+  if (!ungroup(text, decimal_mark) || (decimal_mark == ',' && text.find('.') != std::string::npos))
+    return std::nullopt;
+  std::replace(text.begin(), text.end(), decimal_mark, '.');
+  return parse_plain(text);
+}
+
 }  // namespace
 
 absl::Status for_each_row(std::string_view text, char delimiter,
-                          const std::function<absl::Status(Row cells, int64_t line)>& take) {
+                          const std::function<absl::Status(Row cells, int64_t line)>& take,
+                          int64_t first_line) {
   csv_parser parser{};
   csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL | CSV_EMPTY_IS_NULL);
   const absl::Cleanup freer = [&] { csv_free(&parser); };
@@ -102,11 +138,16 @@ absl::Status for_each_row(std::string_view text, char delimiter,
   csv_set_blk_size(&parser, 1 << 16);
   const char newline = text.find('\n') == std::string_view::npos ? '\r' : '\n';
   RowBuilder row{take};
-  for (int64_t line = 1; !text.empty() && row.status.ok(); ++line) {
+  for (int64_t line = first_line; !text.empty() && row.status.ok(); ++line) {
     const std::string_view piece =
         text.substr(0, std::min(text.find(newline), text.size() - 1) + 1);
     text.remove_prefix(piece.size());
     if (!row.is_open && piece.starts_with("# ")) continue;  // As numpy.savetxt writes comments.
+    if (!row.is_open && delimiter != kBlanks && split_if_plain(piece, delimiter, row.cells)) {
+      if (std::ranges::any_of(row.cells, [](std::string_view cell) { return !cell.empty(); }))
+        row.status = take(row.cells, line);
+      continue;
+    }
     if (!std::exchange(row.is_open, true)) row.first_line = line;
     if (delimiter == kBlanks) {
       split_on_blanks(piece, row);
@@ -122,20 +163,9 @@ absl::Status for_each_row(std::string_view text, char delimiter,
 }
 
 std::optional<Number> parse_number(std::string_view cell, char decimal_mark) {
-  if (decimal_mark == '.') {
-    if (const std::optional<Number> number = parse_plain(cell)) return number;
-  }
-  // Word processors and locales have their own minus sign and spaces.
-  std::string text =
-      absl::StrReplaceAll({cell.data(), cell.size()},
-                          {{"\u2212", "-"}, {"\u00a0", " "}, {"\u202f", " "}, {"\u2019", "'"}});
-  text.erase(0, text.find_first_not_of(' '));
-  text.erase(text.find_last_not_of(' ') + 1);
-  if (text.starts_with('+') && !text.starts_with("+-")) text.erase(0, 1);
-  if (!ungroup(text, decimal_mark) || (decimal_mark == ',' && text.find('.') != std::string::npos))
-    return std::nullopt;
-  std::replace(text.begin(), text.end(), decimal_mark, '.');
-  return parse_plain(text);
+  std::optional<Number> number = decimal_mark == '.' ? parse_plain(cell) : std::nullopt;
+  if (!number) number = parse_localized(cell, decimal_mark);
+  return number;
 }
 
 bool needs_apostrophe(std::string_view word) {

@@ -17,7 +17,8 @@ inline constexpr char kBlanks = ' ';  // As a delimiter: any run of spaces and t
 using Row = std::span<const std::string_view>;
 // Calls `take` with each row that has something in it, and the line that it starts on.
 absl::Status for_each_row(std::string_view text, char delimiter,
-                          const std::function<absl::Status(Row cells, int64_t line)>& take);
+                          const std::function<absl::Status(Row cells, int64_t line)>& take,
+                          int64_t first_line = 1);
 
 struct Number {
   double real = 0;

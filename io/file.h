@@ -21,8 +21,12 @@ struct Bytes {
   std::string_view view() const { return {data(), size}; }
 };
 
+// Bytes that are kept are mapped only when they must be, since the file may change meanwhile.
+enum class Lifetime { kept, brief };
+
 // A large file is mapped, so that it may exceed the memory. Writing to the bytes never changes it.
-absl::StatusOr<Bytes> read_file(const std::filesystem::path& path);
+absl::StatusOr<Bytes> read_file(const std::filesystem::path& path,
+                                Lifetime lifetime = Lifetime::kept);
 
 // The system calls that saving relies on, so that tests can make them fail.
 struct FileCalls {

@@ -1,7 +1,12 @@
 // Reads delimited text into columns.
+#include <bit>
 #include <cmath>
+#include <cstring>
+#include <set>
+#include <thread>
 
 #include "lazygrad/graph/layout.h"
+#include "lazygrad/graph/memory.h"
 #include "lazygrad/graph/status.h"
 #include "lazygrad/io/delimited.h"
 #include "lazygrad/io/formats.h"
@@ -10,61 +15,48 @@
 namespace lazygrad {
 namespace {
 
-constexpr size_t kShownBytes = 40;
+constexpr size_t kShownBytes = 40, kLeastStretchBytes = 1 << 20;
 
-// Holds whole numbers until one is not.
+// A stretch's part of a column. It holds whole numbers until one is not, and then reals' bits.
 struct Column {
   void add(const Number& number) {
-    if (number.whole && reals.empty()) return wholes.push_back(*number.whole);
-    if (reals.empty()) {
-      reals.assign(wholes.begin(), wholes.end());
-      wholes = {};
-    }
-    reals.push_back(number.real);
+    if (!number.whole) make_real();
+    cells[size++] = is_real ? std::bit_cast<int64_t>(number.real) : *number.whole;
+  }
+
+  void make_real() {
+    if (std::exchange(is_real, true)) return;
+    for (int64_t& cell : std::span(cells, size))
+      cell = std::bit_cast<int64_t>(static_cast<double>(cell));
   }
 
   void add_word(std::string_view word) {
     if (word.starts_with('\'') && needs_apostrophe(word)) word.remove_prefix(1);
     auto found = words.find(word);
     if (found == words.end()) found = words.emplace(word, words.size()).first;
-    wholes.push_back(found->second);
+    cells[size++] = found->second;
   }
 
-  // Renumbers the words in sorted order, so that files with the same words agree.
-  std::vector<std::string> sorted_labels() {
-    std::vector<std::string> labels;
-    Ints rank(words.size());
-    for (const auto& [word, first_seen] : words) {
-      rank[first_seen] = std::ssize(labels);
-      labels.push_back(word);
-    }
-    for (int64_t& index : wholes) index = rank[index];
-    return labels;
-  }
-
-  template <class T>
-  static Tensor take(std::vector<T>& values) {
-    const auto owner = std::make_shared<std::vector<T>>(std::move(values));
-    return Tensor::over({owner->size()}, dtype_of<T>(), owner->data(), {}, false, owner);
-  }
-
-  Ints wholes;
-  std::vector<double> reals;
-  std::map<std::string, int64_t, std::less<>> words;
+  int64_t* cells = nullptr;
+  int64_t size = 0;
+  std::map<std::string, int64_t, std::less<>> words = {};  // Numbered as they first appear.
+  bool is_real = false, is_filled = false;
+  absl::Status first_gap = {};
 };
 
-}  // namespace
+// Whole rows of the text, which one thread reads.
+struct Stretch {
+  absl::Status read(const Dialect& dialect, bool numbers_only) {
+    return for_each_row(
+        text, dialect.delimiter,
+        [&](Row cells, int64_t line) {
+          return line < dialect.first_line ? absl::OkStatus()
+                                           : add_row(dialect, numbers_only, cells, line);
+        },
+        first_line);
+  }
 
-absl::StatusOr<Table> parse_table(std::string_view bytes, bool numbers_only) {
-  std::string storage;
-  LG_ASSIGN_OR_RETURN(const std::string_view text, as_utf8(bytes, storage));
-  LG_ASSIGN_OR_RETURN(const Dialect dialect, detect_dialect(text));
-  std::vector<Column> columns(dialect.names.size());
-  std::vector<bool> is_filled(columns.size());
-  absl::Status first_gap;
-  size_t gap_column = 0;
-  LG_RETURN_IF_ERROR(for_each_row(text, dialect.delimiter, [&](Row cells, int64_t line) {
-    if (line < dialect.first_line) return absl::OkStatus();
+  absl::Status add_row(const Dialect& dialect, bool numbers_only, Row cells, int64_t line) {
     while (cells.size() > columns.size() && cells.back().empty())
       cells = cells.first(cells.size() - 1);
     if (cells.size() != columns.size()) {
@@ -77,39 +69,141 @@ absl::StatusOr<Table> parse_table(std::string_view bytes, bool numbers_only) {
         return invalid("line ", line, ", column ", i + 1, ": '", cells[i].substr(0, kShownBytes),
                        "' ", problem);
       };
-      if (!cells[i].empty()) is_filled[i] = true;
+      Column& column = columns[i];
+      column.is_filled = column.is_filled || !cells[i].empty();
       if (!dialect.is_numeric[i]) {
         if (numbers_only)
           return bad_cell(
               "is not a number; read columns of words with load_table, or as FILE#COLUMN in a "
               "command");
-        columns[i].add_word(cells[i]);
+        column.add_word(cells[i]);
       } else if (const std::optional<Number> number =
                      parse_number(cells[i], dialect.decimal_mark)) {
-        columns[i].add(*number);
+        column.add(*number);
       } else if (is_missing(cells[i])) {
-        columns[i].add({NAN});
-        if (first_gap.ok() || i < gap_column)
-          std::tie(first_gap, gap_column) =
-              std::pair(bad_cell("is empty or missing; load_table reads that as NaN"), i);
+        column.add({NAN});
+        if (column.first_gap.ok())
+          column.first_gap = bad_cell("is empty or missing; load_table reads that as NaN");
       } else {
         return bad_cell("is not a number");
       }
     }
     return absl::OkStatus();
-  }));
-  // Spreadsheets leave empty columns on the right, and some programs end each row with a delimiter.
-  while (columns.size() > 1 && !is_filled[columns.size() - 1] &&
-         dialect.names[columns.size() - 1] == std::to_string(columns.size() - 1)) {
-    columns.pop_back();
   }
-  if (numbers_only && gap_column < columns.size()) LG_RETURN_IF_ERROR(first_gap);
+
+  std::string_view text;
+  int64_t first_line = 1, lines = 0;
+  std::vector<Column> columns = {};
+};
+
+int64_t occurrences(std::string_view text, char c) {
+  int64_t count = 0;
+  for (size_t at = text.find(c); at != std::string_view::npos; at = text.find(c, at + 1)) ++count;
+  return count;
+}
+
+// Cuts at line ends that are not within quotes.
+std::vector<Stretch> cut_into_stretches(std::string_view text) {
+  const size_t size =
+      std::max(kLeastStretchBytes, text.size() / std::max(std::thread::hardware_concurrency(), 1U));
+  std::vector<Stretch> stretches;
+  for (int64_t line = 1; !text.empty(); line += stretches.back().lines) {
+    size_t end = 0;
+    for (int64_t quotes = 0; end < text.size() && (end == 0 || quotes % 2 != 0);) {
+      const size_t next = std::min(text.find('\n', std::max(end, size)), text.size() - 1) + 1;
+      quotes += occurrences(text.substr(end, next - end), '"');
+      end = next;
+    }
+    stretches.push_back({text.substr(0, end), line, occurrences(text.substr(0, end), '\n')});
+    text.remove_prefix(end);
+  }
+  return stretches;
+}
+
+// Runs f(0) to f(count - 1), each on a thread of its own.
+void run_together(size_t count, const std::function<void(size_t)>& f) {
+  std::vector<std::jthread> threads;
+  for (size_t i = 1; i < count; ++i) threads.emplace_back(f, i);
+  f(0);
+}
+
+// Renumbers the words in sorted order, so that files with the same words agree.
+std::vector<std::string> sort_labels(std::vector<Stretch>& stretches, size_t i) {
+  std::set<std::string> words;
+  for (const Stretch& stretch : stretches) {
+    for (const auto& [word, number] : stretch.columns[i].words) words.insert(word);
+  }
+  std::vector<std::string> labels(words.begin(), words.end());
+  for (Stretch& stretch : stretches) {
+    Column& column = stretch.columns[i];
+    Ints rank(column.words.size());
+    for (const auto& [word, number] : column.words)
+      rank[number] = std::ranges::lower_bound(labels, word) - labels.begin();
+    for (int64_t& index : std::span(column.cells, column.size)) index = rank[index];
+  }
+  return labels;
+}
+
+// Closes the gaps between the stretches' parts.
+Tensor join_column(std::vector<Stretch>& stretches, size_t i, const Memory& memory) {
+  const bool is_real =
+      std::ranges::any_of(stretches, [&](const Stretch& s) { return s.columns[i].is_real; });
+  int64_t rows = 0;
+  for (Stretch& stretch : stretches) {
+    Column& column = stretch.columns[i];
+    if (is_real) column.make_real();
+    std::memmove(memory.get() + rows * sizeof(int64_t), column.cells,
+                 column.size * sizeof(int64_t));
+    rows += column.size;
+  }
+  return Tensor::over({rows}, is_real ? DType::f64 : DType::i64, memory.get(), {}, false, memory);
+}
+
+// Memory for each column, in which each stretch has room for the most rows that it could hold.
+absl::StatusOr<std::vector<Memory>> make_room(std::vector<Stretch>& stretches, int64_t width) {
+  Ints starts = {0};
+  for (const Stretch& stretch : stretches) {
+    starts.push_back(starts.back() + 1 +
+                     std::min(stretch.lines + occurrences(stretch.text, '\r'),
+                              std::ssize(stretch.text) / width));
+  }
+  std::vector<Memory> columns(width);
+  for (Memory& memory : columns) {
+    LG_ASSIGN_OR_RETURN(memory, allocate(starts.back() * sizeof(int64_t)));
+    for (size_t i = 0; i < stretches.size(); ++i)
+      stretches[i].columns.push_back({reinterpret_cast<int64_t*>(memory.get()) + starts[i]});
+  }
+  return columns;
+}
+
+}  // namespace
+
+absl::StatusOr<Table> parse_table(std::string_view bytes, bool numbers_only) {
+  std::string storage;
+  LG_ASSIGN_OR_RETURN(const std::string_view text, as_utf8(bytes, storage));
+  LG_ASSIGN_OR_RETURN(const Dialect dialect, detect_dialect(text));
+  std::vector<Stretch> stretches = cut_into_stretches(text);
+  LG_ASSIGN_OR_RETURN(const std::vector<Memory> memory,
+                      make_room(stretches, std::ssize(dialect.names)));
+  std::vector<absl::Status> statuses(stretches.size());
+  run_together(stretches.size(),
+               [&](size_t i) { statuses[i] = stretches[i].read(dialect, numbers_only); });
+  for (const absl::Status& status : statuses) LG_RETURN_IF_ERROR(status);
+  // Spreadsheets leave empty columns on the right, and some programs end each row with a delimiter.
+  const auto is_blank = [&](size_t i) {
+    return dialect.names[i] == std::to_string(i) &&
+           std::ranges::none_of(stretches,
+                                [&](const Stretch& s) { return s.columns[i].is_filled; });
+  };
+  size_t width = dialect.names.size();
+  while (width > 1 && is_blank(width - 1)) --width;
   Table table;
-  for (size_t i = 0; i < columns.size(); ++i) {
-    Column& column = columns[i];
-    if (!dialect.is_numeric[i]) table.labels[dialect.names[i]] = column.sorted_labels();
-    table.columns.set(dialect.names[i], column.reals.empty() ? Column::take(column.wholes)
-                                                             : Column::take(column.reals));
+  for (size_t i = 0; i < width; ++i) {
+    for (const Stretch& stretch : stretches) {
+      if (numbers_only) LG_RETURN_IF_ERROR(stretch.columns[i].first_gap);
+    }
+    if (!dialect.is_numeric[i]) table.labels[dialect.names[i]] = sort_labels(stretches, i);
+    table.columns.set(dialect.names[i], join_column(stretches, i, memory[i]));
   }
   return table;
 }

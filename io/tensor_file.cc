@@ -42,7 +42,8 @@ absl::StatusOr<Tensor> load_one(const std::filesystem::path& path) {
   if (is_idx(path)) return read_idx(path);
   if (holds_named_tensors(path)) return invalid("it holds named tensors; use load_tensors");
   if (extension_of(path) != ".npy" && delimiter_of(path) == 0) return invalid(kOneTensorFormats);
-  LG_ASSIGN_OR_RETURN(const Bytes file, read_file(path));
+  LG_ASSIGN_OR_RETURN(const Bytes file,
+                      read_file(path, delimiter_of(path) == 0 ? Lifetime::kept : Lifetime::brief));
   if (delimiter_of(path) == 0) return parse_npy(file);
   LG_ASSIGN_OR_RETURN(const Table table, parse_table(file.view(), true));
   return matrix_of(table);
@@ -100,7 +101,8 @@ absl::Status save_tensors(const Tensors& tensors, const std::filesystem::path& p
 }
 
 absl::StatusOr<Table> load_table(const std::filesystem::path& path) {
-  LG_ASSIGN_OR_RETURN(const Bytes file, in_context(path.string(), read_file(path)));
+  LG_ASSIGN_OR_RETURN(const Bytes file,
+                      in_context(path.string(), read_file(path, Lifetime::brief)));
   return in_context(path.string(), parse_table(file.view(), false));
 }
 

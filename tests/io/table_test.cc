@@ -123,5 +123,23 @@ TEST(Table, ComesBackAsItWasSaved) {
   }
 }
 
+TEST(Table, ALargeFileReadsWholeAcrossItsStretches) {
+  constexpr int kRows = 100'000;
+  std::string text = "n,x,word\n";
+  for (int i = 0; i < kRows; ++i)
+    text += str(i, ",", i, i + 1 == kRows ? ".5" : "",
+                i < kRows / 2 ? ",zebra\n" : ",\"a\n\n\n\n\n\n\n\nb\"\n");
+  const Table table = load_table(file_with("large.csv", text)).value();
+  EXPECT_THAT(table.labels.at("word"), testing::ElementsAre("a\n\n\n\n\n\n\n\nb", "zebra"));
+  EXPECT_EQ(table.columns["n"].to_vector<int64_t>(), count_up(0, kRows));
+  const std::vector<double> x = table.columns["x"].to_vector<double>();
+  const Ints words = table.columns["word"].to_vector<int64_t>();
+  EXPECT_EQ(x[7] + x.back(), 7 + kRows - 0.5);
+  EXPECT_EQ(std::ranges::find(words, 0) - words.begin(), kRows / 2);
+  EXPECT_EQ(std::ranges::count(words, 1), kRows / 2);
+  EXPECT_ERROR(load_table(file_with("large.csv", text + "1,oops,zebra\n")),
+               str("line ", 2 + kRows / 2 * 10, ", column 2"));
+}
+
 }  // namespace
 }  // namespace lazygrad
