@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <thread>
 
 #include "examples/common.h"
 
@@ -21,9 +22,9 @@ class BarnesHut {
   }
 
   // Neighbours walk the tree together, and open a cell if it is near to any of them.
-  void sum_into(std::span<std::array<double, 3>> rows) const {
+  void sum_into(std::span<std::array<double, 3>> rows, size_t thread, size_t threads) const {
     constexpr size_t kGroup = 8;
-    for (size_t first = 0; first < order_.size(); first += kGroup) {
+    for (size_t first = thread * kGroup; first < order_.size(); first += threads * kGroup) {
       std::array<double, kGroup> x{}, y{}, total{}, push_x{}, push_y{};
       const auto member = [&](size_t i) { return order_[std::min(first + i, order_.size() - 1)]; };
       for (size_t i = 0; i < kGroup; ++i) std::tie(x[i], y[i]) = std::tuple_cat(points_[member(i)]);
@@ -100,8 +101,14 @@ class BarnesHut {
 inline absl::Status barnes_hut_kernel(std::span<const lg::Tensor> xs,
                                       std::span<lg::Tensor> results) {
   const size_t count = xs[0].size() / 2;
-  BarnesHut({reinterpret_cast<const BarnesHut::Point*>(xs[0].bytes()), count}, xs[1].item<double>())
-      .sum_into({reinterpret_cast<std::array<double, 3>*>(results[0].bytes()), count});
+  const BarnesHut tree({reinterpret_cast<const BarnesHut::Point*>(xs[0].bytes()), count},
+                       xs[1].item<double>());
+  const std::span rows(reinterpret_cast<std::array<double, 3>*>(results[0].bytes()), count);
+  std::vector<std::jthread> others(std::clamp(std::thread::hardware_concurrency(), 1U, 4U) - 1);
+  const size_t threads = others.size() + 1;
+  for (size_t i = 1; i < threads; ++i)
+    others[i - 1] = std::jthread([&tree, rows, i, threads] { tree.sum_into(rows, i, threads); });
+  tree.sum_into(rows, 0, threads);
   return absl::OkStatus();
 }
 
