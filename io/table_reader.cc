@@ -92,7 +92,7 @@ struct Stretch {
   }
 
   std::string_view text;
-  int64_t first_line = 1, lines = 0;
+  int64_t first_line = 1, lines = 0, returns = 0, quotes = 0;
   std::vector<Column> columns = {};
 };
 
@@ -102,29 +102,44 @@ int64_t occurrences(std::string_view text, char c) {
   return count;
 }
 
-// Cuts at line ends that are not within quotes.
-std::vector<Stretch> cut_into_stretches(std::string_view text) {
-  const size_t size =
-      std::max(kLeastStretchBytes, text.size() / std::max(std::thread::hardware_concurrency(), 1U));
-  std::vector<Stretch> stretches;
-  for (int64_t line = 1; !text.empty(); line += stretches.back().lines) {
-    size_t end = 0;
-    for (int64_t quotes = 0; end < text.size() && (end == 0 || quotes % 2 != 0);) {
-      const size_t next = std::min(text.find('\n', std::max(end, size)), text.size() - 1) + 1;
-      quotes += occurrences(text.substr(end, next - end), '"');
-      end = next;
-    }
-    stretches.push_back({text.substr(0, end), line, occurrences(text.substr(0, end), '\n')});
-    text.remove_prefix(end);
-  }
-  return stretches;
-}
-
 // Runs f(0) to f(count - 1), each on a thread of its own.
 void run_together(size_t count, const std::function<void(size_t)>& f) {
   std::vector<std::jthread> threads;
   for (size_t i = 1; i < count; ++i) threads.emplace_back(f, i);
   f(0);
+}
+
+// In blocks, so that the text comes from memory once.
+void count_marks(Stretch& stretch) {
+  constexpr size_t kBlockBytes = 16 << 10;
+  for (size_t at = 0; at < stretch.text.size(); at += kBlockBytes) {
+    const std::string_view block = stretch.text.substr(at, kBlockBytes);
+    stretch.lines += occurrences(block, '\n');
+    stretch.returns += occurrences(block, '\r');
+    stretch.quotes += occurrences(block, '"');
+  }
+}
+
+// Cuts at line ends, and joins again what was cut within quotes.
+std::vector<Stretch> cut_into_stretches(std::string_view text) {
+  const size_t size =
+      std::max(kLeastStretchBytes, text.size() / std::max(std::thread::hardware_concurrency(), 1U));
+  std::vector<Stretch> parts, stretches;
+  for (; !text.empty(); text.remove_prefix(parts.back().text.size())) {
+    parts.push_back({text.substr(0, std::min(text.find('\n', size), text.size() - 1) + 1)});
+  }
+  run_together(parts.size(), [&](size_t i) { count_marks(parts[i]); });
+  for (int64_t line = 1; const Stretch& part : parts) {
+    if (stretches.empty() || stretches.back().quotes % 2 == 0)
+      stretches.push_back({part.text.substr(0, 0), line});
+    Stretch& last = stretches.back();
+    last.text = {last.text.begin(), part.text.end()};
+    last.lines += part.lines;
+    last.returns += part.returns;
+    last.quotes += part.quotes;
+    line += part.lines;
+  }
+  return stretches;
 }
 
 // Renumbers the words in sorted order, so that files with the same words agree.
@@ -164,8 +179,7 @@ absl::StatusOr<std::vector<Memory>> make_room(std::vector<Stretch>& stretches, i
   Ints starts = {0};
   for (const Stretch& stretch : stretches) {
     starts.push_back(starts.back() + 1 +
-                     std::min(stretch.lines + occurrences(stretch.text, '\r'),
-                              std::ssize(stretch.text) / width));
+                     std::min(stretch.lines + stretch.returns, std::ssize(stretch.text) / width));
   }
   std::vector<Memory> columns(width);
   for (Memory& memory : columns) {
