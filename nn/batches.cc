@@ -29,6 +29,13 @@ int64_t find_bad_row(const Tensor& data, F is_bad) {
   return -1;
 }
 
+// The same for floats, in the narrowest type that holds them.
+template <class F>
+int64_t find_bad_float_row(const Tensor& data, F is_bad) {
+  return data.dtype() == DType::f64 ? find_bad_row<double>(data, is_bad)
+                                    : find_bad_row<float>(data, is_bad);
+}
+
 absl::Status check_converts(const Tensor& data, DType dtype) {
   const bool widens = !is_float(data.dtype()) && data.dtype() <= dtype;
   if (is_float(dtype) || widens) return absl::OkStatus();
@@ -50,17 +57,13 @@ Ints without_ones(const Shape& shape) {
 
 absl::Status check_has_no_nan(const Tensor& data) {
   if (!is_float(data.dtype())) return absl::OkStatus();
-  const auto is_nan = [](auto x) { return std::isnan(x); };
-  const int64_t row = data.dtype() == DType::f64 ? find_bad_row<double>(data, is_nan)
-                                                 : find_bad_row<float>(data, is_nan);
+  const int64_t row = find_bad_float_row(data, [](auto x) { return std::isnan(x); });
   return row < 0 ? absl::OkStatus()
                  : invalid("row ", row, " (from 0) holds a NaN or an empty cell");
 }
 
 bool is_all_finite(const Tensor& data) {
-  const auto is_bad = [](auto x) { return !std::isfinite(x); };
-  return (data.dtype() == DType::f64 ? find_bad_row<double>(data, is_bad)
-                                     : find_bad_row<float>(data, is_bad)) < 0;
+  return find_bad_float_row(data, [](auto x) { return !std::isfinite(x); }) < 0;
 }
 
 absl::StatusOr<Tensor> shaped_for(const Node& input, const Tensor& data) {
