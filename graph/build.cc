@@ -135,7 +135,9 @@ Nodes remake(const Graph& graph, const NodeData& node, const Nodes& operands, At
              Regions regions) {
   Nodes results =
       make_nodes(graph, *node.op, operands, std::move(attributes), std::move(regions), node.source);
-  if (results[0].ok()) results[0].value().node->is_backward = node.is_backward;
+  if (!results[0].ok()) return results;
+  results[0].value().node->is_backward = node.is_backward;
+  results[0].value().node->pin = node.pin;
   return results;
 }
 
@@ -171,6 +173,10 @@ Nodes apply_widened(Nodes (*rule)(const Call& c), Call call) {
   return recast(rule(call), DType::f32, half);
 }
 
+bool may_stand_for_result(const Operand& x) {
+  return x.node() != nullptr && (x.source().file == nullptr || !is_float(x.dtype()));
+}
+
 Node refuse(std::string_view op, const Operands& operands, const std::string& reason) {
   Values values;
   for (const Operand& operand : operands) {
@@ -191,6 +197,7 @@ void attribute_to(const NodeData& origin, const Nodes& roots, int64_t first_id, 
   for (const NodePtr& node : topological_order(made, first_id)) {
     node->source = origin.source;
     node->is_backward = is_backward;
+    if (origin.pin != kNoPin) node->pin = origin.pin;
   }
 }
 

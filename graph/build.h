@@ -24,6 +24,10 @@ Nodes expand(const Graph& graph, const NodeData& node, Nodes operands);
 // Applies a rule to half types in f32, and rounds its results once.
 Nodes apply_widened(Nodes (*rule)(const Call& c), Call call);
 
+// Whether an op that would change nothing may give x itself. A user's own call gets a node of its
+// own, or a gradient by the result would count the other uses of x too.
+bool may_stand_for_result(const Operand& x);
+
 // An op's refusal of these operands, or the error that one of them already holds.
 Node refuse(std::string_view op, const Operands& operands, const std::string& reason);
 

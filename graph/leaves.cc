@@ -98,7 +98,7 @@ OpList leaf_ops() {
 }
 
 Node cast(const Operand& x, DType dtype) {
-  if (x.node() != nullptr && x.dtype() == dtype) return *x.node();
+  if (may_stand_for_result(x) && x.dtype() == dtype) return *x.node();
   return make_node(kCast, {x}, {dtype});
 }
 

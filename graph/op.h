@@ -45,6 +45,7 @@ struct Region {
 };
 using Regions = std::vector<Region>;
 inline constexpr int kMaxNesting = 32;
+inline constexpr int16_t kNoPin = -1;
 
 // Immutable once built. Operands are older than their node, so a graph has no cycles.
 struct NodeData {
@@ -59,6 +60,7 @@ struct NodeData {
   // Transforms set these on the nodes that they have just built.
   mutable Source source;
   mutable bool is_backward = false;
+  mutable int16_t pin = kNoPin;  // While planning: the place that must compute it.
 
   ~NodeData();
   bool is(std::string_view op_name) const;

@@ -75,7 +75,7 @@ constexpr Op kBroadcastTo = {
 };
 
 bool already_has(const Operand& x, const Shape& shape) {
-  return x.node() != nullptr && x.shape() == shape;
+  return may_stand_for_result(x) && x.shape() == shape;
 }
 
 }  // namespace
@@ -129,7 +129,7 @@ Node unsqueeze(const Operand& x, const Axes& axes) {
 }
 
 Node permute(const Operand& x, const Ints& order) {
-  if (x.node() != nullptr && order == count_up(0, x.rank())) return *x.node();
+  if (may_stand_for_result(x) && order == count_up(0, x.rank())) return *x.node();
   return make_node(kTranspose, {x}, {order});
 }
 

@@ -289,7 +289,7 @@ OpList slicing_ops() {
 }
 
 Node slice_all(const Operand& x, const Shape& begins, const Ints& strides, const Shape& shape) {
-  if (x.node() != nullptr && is_whole(*x.node(), begins, strides, shape)) return *x.node();
+  if (may_stand_for_result(x) && is_whole(*x.node(), begins, strides, shape)) return *x.node();
   return make_node(kSlice, {x}, {begins, strides, shape});
 }
 

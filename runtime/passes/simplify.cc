@@ -51,6 +51,7 @@ Node simplify_contract(const Call& c) {
 
 Node simplify_arithmetic(const Call& c, const Nodes& x) {
   const auto is = [&](int i, double value) { return scalar_constant(x[i].value()) == value; };
+  if (c.node.is("cast") && c.node.dtype() == x[0].dtype()) return x[0];
   if (c.node.is("multiply") && (is(0, 1) || is(1, 1))) return x[is(1, 1) ? 0 : 1];
   if ((c.node.is("divide") || c.node.is("pow")) && is(1, 1)) return x[0];
   // -0 + 0 is 0, which only a sum of gradients can do without.
@@ -95,8 +96,9 @@ Node simplify_node(const Call& c, bool is_only_user) {
     return scalar_constant(holds.value()) == 1.0 ? x : Node();
   }
   const bool changes_nothing =
-      (is_reduction(node) || node.is("broadcast_to") || node.is("reshape")) &&
-      x.shape() == node.shape();
+      x.shape() == node.shape() &&
+      (is_reduction(node) || node.is("broadcast_to") || node.is("reshape") ||
+       (node.is("slice") && c.get<Ints>("strides") == Ints(x.rank(), 1)));
   if (changes_nothing) return x;
   return node.is("reshape") && maker(x).is("reshape") ? reshape_once(x, node.shape()) : Node();
 }

@@ -160,5 +160,16 @@ TEST(Gradients, IgnoreACarryThatTheVariableDoesNotReach) {
   EXPECT_OK(slope(scan(step, {zeros(g, {})}, {zeros(g, {3})}).ys[0], w));
 }
 
+TEST(Gradient, ByAResultThatEqualsItsOperandCountsOnlyItsOwnUses) {
+  const Graph graph;
+  const Node x = given(graph, {1, 2});
+  for (const Node& y : {reshape(x, {2}), transpose(x), slice(x, 0, 0, 2), broadcast_to(x, {2}),
+                        cast(x, DType::f32), flatten(x), swap_axes(x, 0, 0), move_axis(x, 0, 0),
+                        squeeze(x, all_axes), split(x, 1, 0)[0]}) {
+    EXPECT_VALUES(slope(3 * y + x, y), {3, 3});
+    EXPECT_VALUES(slope(3 * y + x, x), {4, 4});
+  }
+}
+
 }  // namespace
 }  // namespace lazygrad
