@@ -1,8 +1,11 @@
 workspace(name = "lazygrad")
 
 load("//third_party:dependencies.bzl", "lazygrad_dependencies")
+load("//third_party:openvino.bzl", "openvino_package")
 
 lazygrad_dependencies()
+
+openvino_package(name = "lazygrad_openvino")
 
 # Bazel's built-in tools load these and would download them.
 [

@@ -11,6 +11,9 @@ _LIBRARY_COPTS = ["-fwrapv", "-fno-semantic-interposition"]
 # For code that builds graphs and does no arithmetic: it compiles in half the time.
 QUICK = ["-O1"]
 
+# A plugin exports only its entry.
+PLUGIN = ["-fvisibility=hidden"]
+
 def _as_one_file(name, srcs):
     """Joins sources, since most of a small file's build time goes to the same library headers."""
     folder = native.package_name()

@@ -4,6 +4,7 @@
 ABSL_FLAG(std::string, model, "mlp", "mlp or lenet");
 ABSL_FLAG(std::string, data, "/usr/share/datasets/fashion-mnist", "The folder with the IDX files");
 ABSL_FLAG(std::string, output, "fashion.lgraph", "Where to save the model");
+ABSL_FLAG(std::string, device, "cpu", "One that 'lazygrad devices' lists");
 ABSL_FLAG(int, epochs, 5, "Passes over the training set");
 
 namespace {
@@ -52,7 +53,8 @@ int main(int argc, char** argv) {
                        "Sneaker", "Bag", "Ankle boot"});
 
   const lg::Tensors test = load_set("t10k");
-  lg::Session session = or_exit(lg::Session::create(g));
+  lg::Session session = or_exit(
+      lg::Session::create(g, {.device = absl::GetFlag(FLAGS_device), .allow_fallback = false}));
   or_exit(nn::fit(session, load_set("train"),
                   {.epochs = absl::GetFlag(FLAGS_epochs),
                    .validation = test,

@@ -1,4 +1,4 @@
-#include "lazygrad/runtime/thread_pool.h"
+#include "lazygrad/graph/thread_pool.h"
 
 #include <sched.h>
 #include <unistd.h>
@@ -80,12 +80,14 @@ struct ThreadPool::Workers {
   }
 
   void serve(int thread) {
-    const FlushDenormals flush;
     for (uint32_t seen = 0; !stopping;) {
       if (!spin_until([&] { return jobs != seen; })) jobs.wait(seen);
       seen = jobs;
       ++busy;
-      if (is_open) take_tasks(thread);
+      if (is_open) {
+        if (((float_mode() ^ mode) & kFlushBits) != 0) set_float_mode(mode);
+        take_tasks(thread);
+      }
       --busy;
     }
   }
@@ -96,6 +98,7 @@ struct ThreadPool::Workers {
   std::vector<Stretch> stretches;
   const void* task = nullptr;
   Call call = nullptr;
+  uint64_t mode = 0;  // The caller's.
   std::atomic<uint32_t> jobs = 0;
   std::atomic<int> busy = 0;
   std::atomic<bool> is_open = false, stopping = false;
@@ -127,6 +130,7 @@ void ThreadPool::run(int64_t count, const void* task, Call call) {
   }
   w.task = task;
   w.call = call;
+  w.mode = float_mode();
   for (int i = 0; i < threads_; ++i) {
     w.stretches[i].next = count * i / threads_;
     w.stretches[i].end = count * (i + 1) / threads_;

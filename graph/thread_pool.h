@@ -1,4 +1,4 @@
-// Threads that share the tasks of one kernel.
+// Threads that share the tasks of one job.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,8 @@ class ThreadPool {
   int threads() const { return threads_; }
 
   // Calls task(index, thread) for each index, and waits. The caller takes part as thread 0, and
-  // works alone while another caller has the workers, or after a fork.
+  // works alone while another caller has the workers, or after a fork. Workers treat denormal
+  // numbers as the caller does.
   template <class F>
   void run(int64_t count, const F& task) {
     run(count, &task, [](const void* f, int64_t index, int thread) {

@@ -150,6 +150,14 @@ Nodes inline_region(const Graph& graph, const Region& region, const Nodes& argum
   return rewrite(graph, region.results, nullptr, {.from = region.parameters, .to = arguments});
 }
 
+absl::StatusOr<Region> cut_out(const Graph& graph, const Values& inputs, const Values& roots) {
+  Nodes parameters;
+  for (const Value& input : inputs) parameters.push_back(parameter_node(graph, type_of(input)));
+  const Nodes results = rewrite(graph, roots, nullptr, {.from = inputs, .to = parameters});
+  LG_RETURN_IF_ERROR(first_error(results));
+  return Region{to_values(parameters), to_values(results)};
+}
+
 absl::StatusOr<Closure> close_region(const Graph& graph, const Nodes& parameters,
                                      const Nodes& results, int64_t first_id, bool hoist) {
   LG_RETURN_IF_ERROR(first_error(joined(parameters, results)));

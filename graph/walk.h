@@ -40,6 +40,9 @@ Nodes with_operands(const Graph& graph, const NodePtr& node, const Nodes& operan
 // The region's results, with `arguments` in place of its parameters.
 Nodes inline_region(const Graph& graph, const Region& region, const Nodes& arguments);
 
+// `roots` as a function of `inputs`.
+absl::StatusOr<Region> cut_out(const Graph& graph, const Values& inputs, const Values& roots);
+
 // Makes a region of the nodes built since first_id. What they use from before becomes further
 // parameters, whose arguments are `captures`. With `hoist`, so does all that needs no parameter.
 struct Closure {

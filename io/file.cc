@@ -36,7 +36,7 @@ absl::StatusOr<Bytes> Bytes::uninitialized(size_t size) {
   return Bytes{std::move(memory), size};
 }
 
-absl::StatusOr<Bytes> read_file(const std::filesystem::path& path, Lifetime lifetime) {
+absl::StatusOr<Bytes> read_file(const std::filesystem::path& path, Keeping lifetime) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return system_error("cannot open");
   const absl::Cleanup closer = [=] { close(descriptor); };
@@ -45,7 +45,7 @@ absl::StatusOr<Bytes> read_file(const std::filesystem::path& path, Lifetime life
   if (!S_ISREG(info.st_mode))
     return invalid(S_ISDIR(info.st_mode) ? "is a folder" : "is not a regular file");
   const size_t size = info.st_size;
-  if (info.st_size >= (lifetime == Lifetime::kept ? kMapKeptBytes : kMapBriefBytes)) {
+  if (info.st_size >= (lifetime == Keeping::kept ? kMapKeptBytes : kMapBriefBytes)) {
     void* const mapped =
         mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, descriptor, 0);
     if (mapped == MAP_FAILED) return system_error("cannot map");

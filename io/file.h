@@ -22,11 +22,11 @@ struct Bytes {
 };
 
 // Bytes that are kept are mapped only when they must be, since the file may change meanwhile.
-enum class Lifetime { kept, brief };
+enum class Keeping { kept, brief };
 
 // A large file is mapped, so that it may exceed the memory. Writing to the bytes never changes it.
 absl::StatusOr<Bytes> read_file(const std::filesystem::path& path,
-                                Lifetime lifetime = Lifetime::kept);
+                                Keeping lifetime = Keeping::kept);
 
 // The system calls that saving relies on, so that tests can make them fail.
 struct FileCalls {

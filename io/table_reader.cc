@@ -3,11 +3,11 @@
 #include <cmath>
 #include <cstring>
 #include <set>
-#include <thread>
 
 #include "lazygrad/graph/layout.h"
 #include "lazygrad/graph/memory.h"
 #include "lazygrad/graph/status.h"
+#include "lazygrad/graph/thread_pool.h"
 #include "lazygrad/io/delimited.h"
 #include "lazygrad/io/formats.h"
 #include "lazygrad/io/text.h"
@@ -102,13 +102,6 @@ int64_t occurrences(std::string_view text, char c) {
   return count;
 }
 
-// Runs f(0) to f(count - 1), each on a thread of its own.
-void run_together(size_t count, const std::function<void(size_t)>& f) {
-  std::vector<std::jthread> threads;
-  for (size_t i = 1; i < count; ++i) threads.emplace_back(f, i);
-  f(0);
-}
-
 // In blocks, so that the text comes from memory once.
 void count_marks(Stretch& stretch) {
   constexpr size_t kBlockBytes = 16 << 10;
@@ -121,14 +114,13 @@ void count_marks(Stretch& stretch) {
 }
 
 // Cuts at line ends, and joins again what was cut within quotes.
-std::vector<Stretch> cut_into_stretches(std::string_view text) {
-  const size_t size =
-      std::max(kLeastStretchBytes, text.size() / std::max(std::thread::hardware_concurrency(), 1U));
+std::vector<Stretch> cut_into_stretches(std::string_view text, ThreadPool& pool) {
+  const size_t size = std::max(kLeastStretchBytes, text.size() / pool.threads());
   std::vector<Stretch> parts, stretches;
   for (; !text.empty(); text.remove_prefix(parts.back().text.size())) {
     parts.push_back({text.substr(0, std::min(text.find('\n', size), text.size() - 1) + 1)});
   }
-  run_together(parts.size(), [&](size_t i) { count_marks(parts[i]); });
+  pool.run(std::ssize(parts), [&](int64_t i, int) { count_marks(parts[i]); });
   for (int64_t line = 1; const Stretch& part : parts) {
     if (stretches.empty() || stretches.back().quotes % 2 == 0)
       stretches.push_back({part.text.substr(0, 0), line});
@@ -196,12 +188,13 @@ absl::StatusOr<Table> parse_table(std::string_view bytes, bool numbers_only) {
   std::string storage;
   LG_ASSIGN_OR_RETURN(const std::string_view text, as_utf8(bytes, storage));
   LG_ASSIGN_OR_RETURN(const Dialect dialect, detect_dialect(text));
-  std::vector<Stretch> stretches = cut_into_stretches(text);
+  ThreadPool pool(available_cores());
+  std::vector<Stretch> stretches = cut_into_stretches(text, pool);
   LG_ASSIGN_OR_RETURN(const std::vector<Memory> memory,
                       make_room(stretches, std::ssize(dialect.names)));
   std::vector<absl::Status> statuses(stretches.size());
-  run_together(stretches.size(),
-               [&](size_t i) { statuses[i] = stretches[i].read(dialect, numbers_only); });
+  pool.run(std::ssize(stretches),
+           [&](int64_t i, int) { statuses[i] = stretches[i].read(dialect, numbers_only); });
   for (const absl::Status& status : statuses) LG_RETURN_IF_ERROR(status);
   // Spreadsheets leave empty columns on the right, and some programs end each row with a delimiter.
   const auto is_blank = [&](size_t i) {

@@ -43,7 +43,7 @@ absl::StatusOr<Tensor> load_one(const std::filesystem::path& path) {
   if (holds_named_tensors(path)) return invalid("it holds named tensors; use load_tensors");
   if (extension_of(path) != ".npy" && delimiter_of(path) == 0) return invalid(kOneTensorFormats);
   LG_ASSIGN_OR_RETURN(const Bytes file,
-                      read_file(path, delimiter_of(path) == 0 ? Lifetime::kept : Lifetime::brief));
+                      read_file(path, delimiter_of(path) == 0 ? Keeping::kept : Keeping::brief));
   if (delimiter_of(path) == 0) return parse_npy(file);
   LG_ASSIGN_OR_RETURN(const Table table, parse_table(file.view(), true));
   return matrix_of(table);
@@ -101,8 +101,7 @@ absl::Status save_tensors(const Tensors& tensors, const std::filesystem::path& p
 }
 
 absl::StatusOr<Table> load_table(const std::filesystem::path& path) {
-  LG_ASSIGN_OR_RETURN(const Bytes file,
-                      in_context(path.string(), read_file(path, Lifetime::brief)));
+  LG_ASSIGN_OR_RETURN(const Bytes file, in_context(path.string(), read_file(path, Keeping::brief)));
   return in_context(path.string(), parse_table(file.view(), false));
 }
 

@@ -33,6 +33,12 @@ class Executable {
 };
 using Compiled = absl::StatusOr<std::unique_ptr<Executable>>;
 
+// The error for a node that the device cannot run, and that may not fall back. Its payload under
+// kRefusal is the op's name, a space and the reason.
+inline constexpr char kRefusal[] = "lazygrad/refusal";
+absl::Status refusal_error(const NodeData& node, const std::string& device,
+                           const std::string& reason);
+
 class Device {
  public:
   virtual ~Device() = default;

@@ -1,4 +1,4 @@
-#include "lazygrad/tools/dump/flops.h"
+#include "lazygrad/runtime/flops.h"
 
 #include "lazygrad/graph/build.h"
 #include "lazygrad/graph/walk.h"

@@ -55,11 +55,16 @@ KernelRecord* KernelLog::add(std::string device, std::string kernel,
   return &record;
 }
 
+void KernelLog::note(const std::string& line) {
+  const std::scoped_lock lock(mutex_);
+  notes_ += escaped(line) + '\n';
+}
+
 std::string KernelLog::listing() const {
   const std::scoped_lock lock(mutex_);
   std::string text;
   for (const KernelRecord& record : records_) text += line_of(record);
-  return text;
+  return text + notes_;
 }
 
 std::string KernelLog::profile() const {

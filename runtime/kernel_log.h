@@ -21,7 +21,8 @@ struct KernelRecord {
 class KernelLog {
  public:
   KernelRecord* add(std::string device, std::string kernel, const std::vector<NodePtr>& nodes);
-  std::string listing() const;  // In the order of running.
+  void note(const std::string& line);
+  std::string listing() const;  // In the order of running, and then the notes.
   std::string profile() const;  // Slowest first.
 
   std::atomic<int> depth = 0;
@@ -29,6 +30,7 @@ class KernelLog {
  private:
   mutable std::mutex mutex_;
   std::deque<KernelRecord> records_;
+  std::string notes_;
 };
 
 // Runs a kernel, and adds its time to the record if there is one.

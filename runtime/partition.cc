@@ -12,8 +12,7 @@ absl::StatusOr<size_t> choose_device(const NodeData& node,
   for (size_t i = 0; i < devices.size(); ++i) {
     if (!devices[i]->refusal(node)) return i;
   }
-  return absl::UnimplementedError(str(describe(node), ": device '", devices[0]->name(),
-                                      "' cannot run it: ", devices[0]->refusal(node).value_or("")));
+  return refusal_error(node, devices[0]->name(), devices[0]->refusal(node).value_or(""));
 }
 
 }  // namespace

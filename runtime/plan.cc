@@ -5,6 +5,7 @@
 #include "lazygrad/graph/value_map.h"
 #include "lazygrad/graph/walk.h"
 #include "lazygrad/runtime/cpu/cpu_device.h"
+#include "lazygrad/runtime/offload/offload.h"
 #include "lazygrad/runtime/passes/passes.h"
 #include "lazygrad/runtime/reference/reference_device.h"
 #include "lazygrad/runtime/scheduler.h"
@@ -54,28 +55,63 @@ absl::Status add_implied_updates(const Graph& graph, StoredEntry& entry) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Values> run_passes(const Graph& graph, Values roots, const Sizes& sizes, Mode mode,
-                                  const Device& device, const SessionOptions& options) {
-  using Pass = std::function<Nodes(const Graph&, const Values&)>;
-  std::vector<Pass> passes = {
-      merge_scans, [&](const Graph& g, const Values& v) { return specialize(g, v, sizes, mode); }};
-  if (options.check_finite) passes.emplace_back(check_finite);
-  passes.emplace_back([&](const Graph& g, const Values& v) {
-    return expand_composites(g, v, [&](const NodeData& node) {
-      return device.takes_whole(node) && !device.refusal(node);
-    });
-  });
-  const std::vector<Pass> clean_up = {fold_constants, simplify, merge_duplicates};
-  if (options.optimize) passes = joined(std::move(passes), clean_up);
-  if (options.optimize && has_regions(roots)) {
-    passes = joined(joined<Pass>(std::move(passes), {tighten_loops}), clean_up);
-  }
+using Pass = std::function<Nodes(const Graph&, const Values&)>;
+
+absl::StatusOr<Values> run_passes(const std::vector<Pass>& passes, const Graph& graph,
+                                  Values roots) {
   for (const Pass& pass : passes) {
     const Nodes results = pass(graph, roots);
     LG_RETURN_IF_ERROR(first_error(results));
     roots = to_values(results);
   }
   return roots;
+}
+
+Pass expansion_for(const Device& device) {
+  return [&](const Graph& g, const Values& v) {
+    return expand_composites(g, v, [&](const NodePtr& node) {
+      return device.takes_whole(*node) && !device.refusal(*node);
+    });
+  };
+}
+
+// A composite stays whole only if it may go to any of the accelerators.
+Pass expansion_for(const Places& places) {
+  return [&](const Graph& g, const Values& v) {
+    return expand_composites(g, v, [&](const NodePtr& node) {
+      const auto is_scalar = [](const Value& x) { return x.shape().rank() == 0; };
+      for (Place place = 1; place < places.count(); ++place) {
+        if (places[place].refusal(node, is_scalar)) return false;
+      }
+      return true;
+    });
+  };
+}
+
+std::vector<Pass> passes_for(const Device& host, const Places* accelerators,
+                             const SessionOptions& options, const Sizes& sizes, Mode mode,
+                             bool has_loops) {
+  std::vector<Pass> passes;
+  const auto add = [&](bool is_wanted, const std::vector<Pass>& more) {
+    if (is_wanted) passes = joined(std::move(passes), more);
+  };
+  const std::vector<Pass> clean_up = {fold_constants, simplify, merge_duplicates};
+  const bool offloads = accelerators != nullptr;
+  add(offloads && !options.pins.empty(), {[=](const Graph& g, const Values& v) {
+        return pin_nodes(g, v, [=](const std::string& name) { return accelerators->pin_of(name); });
+      }});
+  add(true, {merge_scans, [&sizes, mode](const Graph& g, const Values& v) {
+               return specialize(g, v, sizes, mode);
+             }});
+  add(options.check_finite, {check_finite});
+  const Pass expansion = offloads ? expansion_for(*accelerators) : expansion_for(host);
+  add(true, {expansion});
+  add(options.optimize, clean_up);
+  add(options.optimize && has_loops, joined<Pass>({tighten_loops}, clean_up));
+  add(offloads, {unroll_scans, saturate_casts, expansion,
+                 [](const Graph& g, const Values& v) { return detach_checks(g, v, kHost); }});
+  add(offloads && options.optimize, clean_up);
+  return passes;
 }
 
 // Fills in what the plan reads, and gives the function of those.
@@ -126,8 +162,9 @@ int64_t Plan::output_bytes() const {
   return bytes;
 }
 
-Planner::Planner(SessionOptions given)
+Planner::Planner(SessionOptions given, std::unique_ptr<Places> places)
     : options(std::move(given)),
+      places(std::move(places)),
       pool_(options.threads > 0 ? options.threads : available_cores()),
       cpu_(make_cpu_device(pool_,
                            {.fuse = options.optimize, .reuse_buffers = options.reuse_buffers})),
@@ -137,43 +174,57 @@ absl::StatusOr<std::unique_ptr<Planner>> Planner::create(SessionOptions options)
   if (options.threads < 0 || options.threads > kMaxThreads) {
     return invalid("threads must be from 0 to ", kMaxThreads, ", not ", options.threads);
   }
-  std::unique_ptr<Planner> planner(new Planner(std::move(options)));
-  const std::vector<const Device*> all = {planner->cpu_.get(), planner->reference_.get()};
-  const std::string& name = planner->options.device;
-  const auto chosen = std::find_if(all.begin(), all.end(),
-                                   [&](const Device* device) { return device->name() == name; });
-  if (chosen == all.end())
-    return absl::NotFoundError(str("no device is named '", name, "'; there are: cpu, reference"));
-  planner->devices_.assign(chosen, planner->options.allow_fallback ? all.end() : chosen + 1);
-  return planner;
+  LG_ASSIGN_OR_RETURN(std::unique_ptr<Places> places, Places::open(options));
+  return std::unique_ptr<Planner>(new Planner(std::move(options), std::move(places)));
 }
 
 absl::StatusOr<Plan> Planner::plan(const Graph& graph, const StoredEntry& entry, const Sizes& sizes,
                                    KernelLog* log) const {
-  return plan_on(devices_, options, graph, entry, sizes, log);
+  LG_RETURN_IF_ERROR(places->check_pins(graph));
+  Targets targets{.accelerators = places->has_accelerators() ? places.get() : nullptr};
+  if (!places->is_host_reference()) targets.host.push_back(cpu_.get());
+  if (places->is_host_reference() || options.allow_fallback || places->has_accelerators())
+    targets.host.push_back(reference_.get());
+  return plan_on(targets, options, graph, entry, sizes, log);
 }
 
 absl::StatusOr<Plan> Planner::plan_initial_values(const Graph& graph,
                                                   const StoredEntry& entry) const {
-  return plan_on({cpu_.get(), reference_.get()}, {.kernels = options.kernels}, graph, entry, {},
+  return plan_on({{cpu_.get(), reference_.get()}}, {.kernels = options.kernels}, graph, entry, {},
                  nullptr);
 }
 
-absl::StatusOr<Plan> Planner::plan_on(const std::vector<const Device*>& devices,
-                                      const SessionOptions& how, const Graph& graph,
-                                      const StoredEntry& given, const Sizes& sizes,
-                                      KernelLog* log) const {
+absl::StatusOr<Plan> Planner::plan_on(const Targets& targets, const SessionOptions& how,
+                                      const Graph& graph, const StoredEntry& given,
+                                      const Sizes& sizes, KernelLog* log) const {
   StoredEntry entry = given;
   const Mode mode = mode_of(entry);
   if (mode == Mode::training && !entry.only_reads)
     LG_RETURN_IF_ERROR(add_implied_updates(graph, entry));
-  LG_ASSIGN_OR_RETURN(const Values roots,
-                      run_passes(graph, entry.roots(), sizes, mode, *devices[0], how));
+  const Device& host = *targets.host[0];
+  const Values wanted = entry.roots();
+  LG_ASSIGN_OR_RETURN(const Values roots, run_passes(passes_for(host, targets.accelerators, how,
+                                                                sizes, mode, has_regions(wanted)),
+                                                     graph, wanted));
   Plan plan;
   LG_ASSIGN_OR_RETURN(Part whole, function_of_leaves(graph, entry, roots, plan));
   whole.log = log;
-  LG_ASSIGN_OR_RETURN(plan.executable,
-                      (Scheduler{devices, how.kernels, how.reuse_buffers}.compile(whole)));
+  const Scheduler scheduler{targets.host, how.kernels, how.reuse_buffers};
+  if (targets.accelerators == nullptr) {
+    LG_ASSIGN_OR_RETURN(plan.executable, scheduler.compile(whole));
+    return plan;
+  }
+  LG_RETURN_IF_ERROR(
+      require_closed(topological_order(whole.function.results), whole.function.parameters));
+  const Values checks = part_of(whole.function.results, wanted.size());
+  whole.function.results.resize(wanted.size());
+  const auto compile_for_host = [&](Part part) -> Compiled {
+    LG_ASSIGN_OR_RETURN(part.function.results,
+                        run_passes({expansion_for(host)}, graph, part.function.results));
+    return scheduler.compile(part);
+  };
+  LG_ASSIGN_OR_RETURN(plan.executable, compile_offloaded(whole, checks, *targets.accelerators,
+                                                         how.allow_fallback, compile_for_host));
   return plan;
 }
 

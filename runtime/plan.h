@@ -2,9 +2,10 @@
 #pragma once
 
 #include "lazygrad/graph/graph_state.h"
+#include "lazygrad/graph/thread_pool.h"
 #include "lazygrad/runtime/device.h"
+#include "lazygrad/runtime/offload/places.h"
 #include "lazygrad/runtime/session.h"
-#include "lazygrad/runtime/thread_pool.h"
 
 namespace lazygrad {
 
@@ -39,16 +40,21 @@ class Planner {
   absl::StatusOr<Plan> plan_initial_values(const Graph& graph, const StoredEntry& entry) const;
 
   const SessionOptions options;
+  const std::unique_ptr<Places> places;
 
  private:
-  explicit Planner(SessionOptions options);
-  absl::StatusOr<Plan> plan_on(const std::vector<const Device*>& devices, const SessionOptions& how,
+  struct Targets {
+    std::vector<const Device*> host;  // Each node goes to the first that takes it.
+    Places* accelerators = nullptr;
+  };
+
+  Planner(SessionOptions options, std::unique_ptr<Places> places);
+  absl::StatusOr<Plan> plan_on(const Targets& targets, const SessionOptions& how,
                                const Graph& graph, const StoredEntry& entry, const Sizes& sizes,
                                KernelLog* log) const;
 
   ThreadPool pool_;
   std::unique_ptr<Device> cpu_, reference_;
-  std::vector<const Device*> devices_;
 };
 
 }  // namespace lazygrad

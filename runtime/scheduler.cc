@@ -155,12 +155,8 @@ class ScheduleBuilder {
       return step;
     }
     Part part{.graph = whole_.graph, .log = whole_.log};
-    Nodes parameters;
     ValueMap<int> place;
-    for (const Value& input : inputs) {
-      place[input] = static_cast<int>(parameters.size());
-      parameters.push_back(parameter_node(part.graph, type_of(input)));
-    }
+    for (const Value& input : inputs) place.try_emplace(input, place.size());
     Values roots;
     for (const Result& result : results) {
       roots.push_back(result.value);
@@ -168,9 +164,7 @@ class ScheduleBuilder {
       part.overwrites.push_back(
           result.overwrites < 0 ? -1 : place[whole_.function.parameters[result.overwrites]]);
     }
-    const Nodes closed = rewrite(part.graph, roots, nullptr, {.from = inputs, .to = parameters});
-    LG_RETURN_IF_ERROR(first_error(closed));
-    part.function = {to_values(parameters), to_values(closed)};
+    LG_ASSIGN_OR_RETURN(part.function, cut_out(part.graph, inputs, roots));
     LG_ASSIGN_OR_RETURN(step.executable, partition_.stages[stage].device->compile(part));
     return step;
   }
@@ -186,14 +180,18 @@ class ScheduleBuilder {
 
 }  // namespace
 
+absl::Status require_closed(const std::vector<NodePtr>& nodes, const Values& parameters) {
+  const ValueSet known(parameters.begin(), parameters.end());
+  for (const NodePtr& node : nodes) {
+    if (is_given(*node) && !known.contains({node}))
+      return invalid("a node from the body of a scan, cond or vmap is used outside it");
+  }
+  return absl::OkStatus();
+}
+
 Compiled Scheduler::compile(const Part& whole) const {
   const std::vector<NodePtr> order = topological_order(whole.function.results);
-  const ValueSet parameters(whole.function.parameters.begin(), whole.function.parameters.end());
-  for (const NodePtr& node : order) {
-    if (is_given(*node) && !parameters.contains({node})) {
-      return invalid("a node from the body of a scan, cond or vmap is used outside it");
-    }
-  }
+  LG_RETURN_IF_ERROR(require_closed(order, whole.function.parameters));
   LG_ASSIGN_OR_RETURN(Partition parts, partition(order, whole.function.results, devices));
   if (parts.stages.size() == 1) return devices[0]->compile(whole);
   return ScheduleBuilder(*this, whole, std::move(parts)).build();

@@ -1,4 +1,4 @@
-// Splits a function between devices, and runs the parts in order.
+// Splits a function between the host's devices, and runs the parts in order.
 #pragma once
 
 #include <map>
@@ -15,6 +15,8 @@ struct Scheduler {
 
   Compiled compile(const Part& whole) const;
 };
+
+absl::Status require_closed(const std::vector<NodePtr>& nodes, const Values& parameters);
 
 // scan, cond and call, which the scheduler runs itself.
 bool is_control(const NodeData& node);

@@ -82,6 +82,7 @@ absl::StatusOr<Tensors> Session::variables() const {
   const Nodes variables = state_->graph.variables();
   LG_RETURN_IF_ERROR(state_->initialize_variables());
   const std::shared_lock lock(state_->values_mutex);
+  LG_RETURN_IF_ERROR(state_->planner->places->bring_variables_home());
   Tensors copies;
   for (const Node& variable : variables) {
     Tensor copy = state_->values.at(variable.value().node.get()).clone();
@@ -109,8 +110,11 @@ absl::Status Session::set_variables(const Tensors& values) {
   }
   LG_RETURN_IF_ERROR(state_->initialize_variables());
   const std::unique_lock lock(state_->values_mutex);
-  for (const auto& [variable, value] : checked)
-    value.copy_to(state_->values.at(variable).bytes(), value.dtype());
+  for (const auto& [variable, value] : checked) {
+    std::byte* const home = state_->values.at(variable).bytes();
+    value.copy_to(home, value.dtype());
+    state_->planner->places->note_written(home);
+  }
   if (!checked.empty()) state_->graph.state().trained = true;
   return absl::OkStatus();
 }
@@ -119,6 +123,7 @@ absl::StatusOr<Graph> Session::snapshot() const {
   GraphContents contents = state_->graph.state().contents();
   LG_RETURN_IF_ERROR(state_->initialize_variables());
   const std::shared_lock lock(state_->values_mutex);
+  LG_RETURN_IF_ERROR(state_->planner->places->bring_variables_home());
   for (StoredVariable& variable : contents.variables) {
     const Node value = state_->graph.constant(state_->values.at(variable.value.node.get()));
     LG_RETURN_IF_ERROR(value.status());
@@ -174,6 +179,7 @@ SessionStatistics Session::statistics() const {
                                state_->variable_bytes};
   for (const Workspace& workspace : state_->idle_workspaces)
     statistics.workspace_bytes += workspace.bytes;
+  statistics.devices = state_->planner->places->statistics();
   return statistics;
 }
 

@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "lazygrad/graph/graph.h"
 #include "lazygrad/graph/tensors.h"
+#include "lazygrad/runtime/devices.h"
 
 namespace lazygrad {
 
@@ -19,7 +20,9 @@ namespace lazygrad {
 using Kernel = std::function<absl::Status(std::span<const Tensor> xs, std::span<Tensor> results)>;
 
 struct SessionOptions {
-  std::string device = "cpu";                      // Or "reference".
+  // Also "reference", "npu-sim", "openvino:NPU", "ascend:0" or a plugin's path; or several, with
+  // commas. See docs/devices.md.
+  std::string device = "cpu";
   int threads = 0;                                 // 0: the cores this process may use.
   bool allow_fallback = true;                      // What the device cannot do runs on another.
   std::optional<int64_t> memory_limit_bytes = {};  // On the variables and one run together.
@@ -28,6 +31,8 @@ struct SessionOptions {
   std::map<std::string, Kernel> kernels = {};
   bool optimize = true;  // These two are for finding faults in the engine.
   bool reuse_buffers = true;
+  std::map<std::string, std::string> pins = {};  // The device for a named node, or for a layer.
+  bool verbose = false;  // Logs placements, allocations and transfers to standard error.
 };
 
 struct SessionState;
@@ -52,6 +57,7 @@ class BoundEntry {
 struct SessionStatistics {
   int64_t plans_compiled = 0, plans_cached = 0;
   int64_t variable_bytes = 0, workspace_bytes = 0;
+  DeviceStatistics devices = {};
 };
 
 // Owns the values of a graph's variables, optimizer state and random state, on a device.

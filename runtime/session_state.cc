@@ -1,5 +1,7 @@
 #include "lazygrad/runtime/session_state.h"
 
+#include <iostream>
+
 #include "absl/container/inlined_vector.h"
 #include "lazygrad/graph/build.h"
 #include "lazygrad/graph/leaves.h"
@@ -136,6 +138,7 @@ absl::Status SessionState::initialize_variables() {
   ReadyPlan ready;
   LG_ASSIGN_OR_RETURN(ready.plan, planner->plan_initial_values(graph, entry));
   LG_RETURN_IF_ERROR(check_memory(ready.plan.output_bytes()));
+  if (!ready.plan.variables.empty()) LG_RETURN_IF_ERROR(planner->places->bring_variables_home());
   for (const NodePtr& variable : ready.plan.variables) {
     if (!values.contains(variable.get()))
       return invalid("an initial value reads a variable that comes after it");
@@ -196,6 +199,9 @@ absl::StatusOr<std::shared_ptr<const ReadyPlan>> SessionState::compile(const Sto
   auto ready = std::make_shared<ReadyPlan>();
   LG_ASSIGN_OR_RETURN(
       ready->plan, planner->plan(graph, entry, sizes, planner->options.profile ? &log : nullptr));
+  if (KernelLog listed;
+      planner->options.verbose && planner->plan(graph, entry, sizes, &listed).ok())
+    std::cerr << str("plan of '", escaped(request.entry), "':\n", listed.listing());
   if (!ready->plan.variables.empty()) LG_RETURN_IF_ERROR(initialize_variables());
   LG_RETURN_IF_ERROR(check_memory(ready->workspace_bytes() + ready->plan.output_bytes()));
   ByName<size_t> places;

@@ -4,7 +4,6 @@
 
 #include <cstring>
 #include <fstream>
-#include <random>
 
 namespace lazygrad {
 namespace {
@@ -33,21 +32,9 @@ std::string name_of(const SessionOptions& engine) {
 }
 
 testing::AssertionResult is_near(const Tensor& found, const Reals& expected, Tolerance tolerance) {
-  if (!found.status().ok()) return testing::AssertionFailure() << found.status();
-  const Reals values = found.to_vector<double>();
-  if (values.size() != expected.size())
-    return testing::AssertionFailure() << "the shape is " << found.shape();
-  for (size_t i = 0; i < values.size(); ++i) {
-    const double x = values[i], wanted = expected[i];
-    const double slack = std::isfinite(wanted)
-                             ? tolerance.relative * std::max(std::abs(wanted), tolerance.floor)
-                             : 0;
-    if (x == wanted || std::abs(x - wanted) <= slack || (std::isnan(x) && std::isnan(wanted)))
-      continue;
-    return testing::AssertionFailure() << "element " << i << " of " << found.dtype()
-                                       << found.shape() << " is " << x << ", not " << wanted;
-  }
-  return testing::AssertionSuccess();
+  const absl::Status status = compare(found, expected, tolerance);
+  return status.ok() ? testing::AssertionSuccess()
+                     : testing::AssertionFailure() << status.message();
 }
 
 testing::AssertionResult has_same_bits(const Tensors& a, const Tensors& b) {
@@ -98,16 +85,6 @@ Node given(const Graph& graph, const Reals& values, DType dtype) {
 }
 
 Node slope(const Node& y, const Node& x) { return gradient(reduce_sum(y), x); }
-
-Tensor random_tensor(const Shape& shape, int seed, DType dtype, double low, double high) {
-  std::mt19937_64 engine(seed);
-  Reals values(shape.count().size());
-  for (double& value : values) {
-    value = low + (high - low) * static_cast<double>(engine() >> 11) * 0x1p-53;
-    if (!is_float(dtype)) value = std::floor(value);
-  }
-  return Tensor::of(shape, values).to(dtype);
-}
 
 std::filesystem::path temporary(const std::string& name) {
   const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();

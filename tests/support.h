@@ -9,6 +9,8 @@
 
 #include "lazygrad/graph/status.h"
 #include "lazygrad/lazygrad.h"
+#include "lazygrad/tools/selftest/compare.h"
+#include "lazygrad/tools/selftest/samples.h"
 
 #define ASSERT_OK(expression) ASSERT_EQ(::lazygrad::status_of(expression), absl::OkStatus())
 #define EXPECT_OK(expression) EXPECT_EQ(::lazygrad::status_of(expression), absl::OkStatus())
@@ -33,11 +35,6 @@ absl::Status status_of(const T& holder) {
 std::vector<SessionOptions> all_engines();
 std::string name_of(const SessionOptions& engine);
 
-// Relative to each value, or if `floor` is larger, to that. NaN matches NaN.
-struct Tolerance {
-  double relative = 1e-6, floor = 0;
-};
-inline constexpr Tolerance kExactly = {0};
 testing::AssertionResult is_near(const Tensor& found, const Reals& expected,
                                  Tolerance tolerance = {});
 testing::AssertionResult has_same_bits(const Tensors& a, const Tensors& b);
@@ -51,9 +48,6 @@ Node given(const Graph& graph, const Reals& values, DType dtype = DType::f32);
 Node given(const Graph& graph, const Shape& shape, const Reals& values, DType dtype = DType::f32);
 Node given(const Graph& graph, const Tensor& values);
 Node slope(const Node& y, const Node& x);  // The gradient of y's sum.
-
-Tensor random_tensor(const Shape& shape, int seed, DType dtype = DType::f32, double low = -1,
-                     double high = 1);
 
 std::filesystem::path temporary(const std::string& name);  // In a folder of this test's own.
 std::filesystem::path file_with(const std::string& name, std::string_view contents);

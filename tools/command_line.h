@@ -8,6 +8,7 @@
 #include "absl/status/status.h"
 #include "lazygrad/graph/dim.h"
 #include "lazygrad/graph/status.h"
+#include "lazygrad/runtime/session.h"
 
 namespace lazygrad {
 
@@ -23,20 +24,38 @@ inline std::optional<int> parse_arguments(CLI::App& app, int argc, char** argv) 
   }
 }
 
-inline void add_sizes_option(CLI::App& app, Sizes& sizes, const std::string& help) {
-  const auto read = [&](const std::vector<std::string>& items) {
+// An option that may be repeated, each time with NAME=VALUE. `take` says whether that is valid.
+inline void add_pairs_option(
+    CLI::App& app, const std::string& flag, const std::string& form, const std::string& help,
+    const std::function<bool(const std::string& name, const std::string& value)>& take) {
+  const auto read = [=](const std::vector<std::string>& items) {
     for (const std::string& item : items) {
       const size_t equals = item.rfind('=');
-      int64_t& size = sizes[item.substr(0, equals)];
-      if (equals == std::string::npos ||
-          !CLI::detail::lexical_cast(item.substr(equals + 1), size) || size < 0) {
-        throw CLI::ValidationError("--dim", "'" + item + "' is not NAME=SIZE");
-      }
+      if (equals == std::string::npos || !take(item.substr(0, equals), item.substr(equals + 1)))
+        throw CLI::ValidationError(flag, "'" + item + "' is not " + form);
     }
   };
-  app.add_option_function<std::vector<std::string>>("--dim", read, help)
-      ->type_name("NAME=SIZE")
+  app.add_option_function<std::vector<std::string>>(flag, read, help)
+      ->type_name(form)
       ->allow_extra_args(false);
+}
+
+inline void add_sizes_option(CLI::App& app, Sizes& sizes, const std::string& help) {
+  add_pairs_option(app, "--dim", "NAME=SIZE", help,
+                   [&](const std::string& name, const std::string& size) {
+                     return CLI::detail::lexical_cast(size, sizes[name]) && sizes[name] >= 0;
+                   });
+}
+
+inline void add_device_options(CLI::App& app, SessionOptions& options) {
+  app.add_option("--device", options.device,
+                 "One or more that 'lazygrad devices' lists, or a plugin's path")
+      ->capture_default_str();
+  app.add_flag("!--no-fallback", options.allow_fallback, "Fail where the device cannot run a node");
+  add_pairs_option(app, "--pin", "NAME=DEVICE", "Where to run a named node or a layer",
+                   [&](const std::string& name, const std::string& device) {
+                     return options.pins.emplace(name, device).second;
+                   });
 }
 
 inline int report(const char* command, absl::Status status, int failure = kExitFailure) {

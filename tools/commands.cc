@@ -138,4 +138,19 @@ absl::Status convert_command(const Command& command) {
       command.output);
 }
 
+void devices_command(std::ostream& out) {
+  const auto in_gib = [](int64_t bytes) {
+    return absl::StrFormat("%.1f GiB", std::ldexp(bytes, -30));
+  };
+  for (const DeviceInfo& device : list_devices()) {
+    std::string line =
+        device.unavailable.empty() ? device.description : "unavailable: " + device.unavailable;
+    if (device.memory_bytes > 0) line += "; " + in_gib(device.memory_bytes);
+    if (device.max_allocation_bytes > 0)
+      line += ", at most " + in_gib(device.max_allocation_bytes) + " at once";
+    if (!device.precision.empty()) line += "; " + device.precision;
+    out << absl::StrFormat("%-13s %s\n", escaped(device.name), escaped(line));
+  }
+}
+
 }  // namespace lazygrad

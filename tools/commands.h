@@ -21,5 +21,6 @@ absl::Status run_command(const Command& command, std::ostream& out);
 absl::Status train_command(const Command& command);
 absl::Status bench_command(const Command& command, std::ostream& out);
 absl::Status convert_command(const Command& command);
+void devices_command(std::ostream& out);
 
 }  // namespace lazygrad

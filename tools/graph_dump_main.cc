@@ -24,7 +24,7 @@ int main(int argc, char** argv) {
   plan->needs(entry)->excludes(format);
   lazygrad::add_sizes_option(app, options.sizes,
                              "A named size, for --plan and stats; 1 unless given");
-  app.add_option("--device", options.device, "For --plan")->capture_default_str();
+  lazygrad::add_device_options(*app.add_option_group("For --plan"), options.session);
   app.add_option("--diff", options.other,
                  "Show how this other graph differs; exits with 1 if it does")
       ->excludes(plan, format);

@@ -2,6 +2,7 @@
 
 #include "lazygrad/tools/command_line.h"
 #include "lazygrad/tools/commands.h"
+#include "lazygrad/tools/selftest/selftest.h"
 
 namespace {
 
@@ -19,7 +20,8 @@ CLI::App& add_command(CLI::App& app, Command& command, const char* name, const c
                       const std::string& footer) {
   CLI::App& sub = *app.add_subcommand(name, summary)->footer(footer);
   sub.add_option("FILE", command.file, "The graph: .lgraph, .txtpb or .onnx")->required();
-  sub.add_option("--device", command.session.device, "cpu or reference")->capture_default_str();
+  lazygrad::add_device_options(sub, command.session);
+  sub.add_flag("--verbose", command.session.verbose, "Log placements, allocations and transfers");
   sub.add_option("--threads", command.session.threads,
                  "By default, all the cores this process may use")
       ->check(CLI::Range(0, 1024));
@@ -100,6 +102,14 @@ void add_convert(CLI::App& app, Command& command) {
                      "Keep only this entry of a graph, or this tensor of several");
 }
 
+void add_devices(CLI::App& app, Command& command) {
+  app.add_subcommand("devices", "List the devices, their memory, and why any is unavailable");
+  app.add_subcommand("selftest", "Check every op and a short training run on a device")
+      ->footer("Example:\n  lazygrad selftest --device ascend:0")
+      ->add_option("--device", command.session.device, "One that 'lazygrad devices' lists")
+      ->capture_default_str();
+}
+
 // A later signal ends the process at once. One right after the first does not, since timeout(1)
 // sends two.
 void save_on_interrupt() {
@@ -121,13 +131,20 @@ int main(int argc, char** argv) {
       "Examples:\n  lazygrad train model.lgraph --input train.npz --epochs 5 -o model.lgraph\n"
       "  lazygrad run model.lgraph --input x=images.npy\n  lazygrad train --help");
   Command command;
-  for (const auto add : {add_run, add_train, add_bench, add_convert}) add(app, command);
+  for (const auto add : {add_run, add_train, add_bench, add_convert, add_devices})
+    add(app, command);
   if (const std::optional<int> status = lazygrad::parse_arguments(app, argc, argv)) return *status;
   if (app.got_subcommand("run"))
     return lazygrad::report("lazygrad", run_command(command, std::cout));
   if (app.got_subcommand("bench"))
     return lazygrad::report("lazygrad", bench_command(command, std::cout));
   if (app.got_subcommand("convert")) return lazygrad::report("lazygrad", convert_command(command));
+  if (app.got_subcommand("selftest"))
+    return lazygrad::report("lazygrad", lazygrad::selftest(command.session, std::cout));
+  if (app.got_subcommand("devices")) {
+    lazygrad::devices_command(std::cout);
+    return lazygrad::report("lazygrad", absl::OkStatus());
+  }
   save_on_interrupt();
   return lazygrad::report("lazygrad", train_command(command));
 }

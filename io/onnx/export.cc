@@ -4,7 +4,7 @@
 #include "lazygrad/graph/leaves.h"
 #include "lazygrad/graph/walk.h"
 #include "lazygrad/io/onnx/builder.h"
-#include "lazygrad/ops/markers.h"
+#include "lazygrad/ops/ops.h"
 
 namespace lazygrad::onnx {
 namespace {
@@ -38,6 +38,37 @@ Nodes settle_mode(const NodePtr& node, const Nodes& operands) {
   if (condition == nullptr || condition->size() != 1) return {};
   const Node& chosen = operands[condition->item<bool>() ? 1 : 2];
   return chosen.shape() == node->shape() ? Nodes{chosen} : Nodes();
+}
+
+// ONNX leaves it to the runtime whether these keep a NaN.
+Nodes keep_nan(const NodePtr& node, const Nodes& x) {
+  const bool is_extreme = node->is("reduce_max") || node->is("reduce_min");
+  if (!(is_extreme || node->is("exp") || node->is("maximum") || node->is("minimum")) ||
+      !is_float(node->dtype()))
+    return {};
+  const Graph graph = x[0].graph();
+  Node y = with_operands(graph, node, x)[0];
+  for (const Node& operand : x) {
+    const Node is_number = equal(operand, operand);  // OpenVINO 2026 miscompiles a fused IsNaN.
+    y = is_extreme ? y + reduce_sum(where(is_number, 0, operand), node->get<Ints>("axes"),
+                                    {.keep_dims = node->get("keep_dims") != 0})
+                   : where(is_number, y, operand);
+  }
+  return {y};
+}
+
+GraphProto& start_model(std::string_view name, ModelProto& model) {
+  model.set_ir_version(kIrVersion);
+  model.set_producer_name("lazygrad");
+  model.add_opset_import()->set_version(kExportedOpset);
+  model.mutable_graph()->set_name(std::string(name));
+  return *model.mutable_graph();
+}
+
+absl::Status require_whole(const Builder::Model& model) {
+  if (model.missing.empty()) return absl::OkStatus();
+  return absl::UnimplementedError("these cannot be exported to ONNX: " +
+                                  absl::StrJoin(model.missing, ", "));
 }
 
 }  // namespace
@@ -186,11 +217,7 @@ absl::Status export_model(const Graph& graph, std::string_view entry, ModelProto
   outputs = rewrite(graph, to_values(outputs), settle_mode, {.into_regions = true});
   LG_RETURN_IF_ERROR(first_error(outputs));
 
-  model.set_ir_version(kIrVersion);
-  model.set_producer_name("lazygrad");
-  model.add_opset_import()->set_version(kExportedOpset);
-  GraphProto& body = *model.mutable_graph();
-  body.set_name(std::string(entry));
+  GraphProto& body = start_model(entry, model);
   Builder::Model shared{graph};
   Builder builder(shared, body);
   for (const NodePtr& node : topological_order(to_values(outputs))) {
@@ -214,9 +241,7 @@ absl::Status export_model(const Graph& graph, std::string_view entry, ModelProto
                      "' has the name of an input or a variable, which ONNX forbids");
   }
   const Names results = builder.write(to_values(outputs));
-  if (!shared.missing.empty())
-    return absl::UnimplementedError("these cannot be exported to ONNX: " +
-                                    absl::StrJoin(shared.missing, ", "));
+  LG_RETURN_IF_ERROR(require_whole(shared));
   for (size_t i = 0; i < results.size(); ++i)
     builder.add_output(results[i], stored->outputs[i].first, type_of(outputs[i].value()));
   for (const auto& [key, value] : graph.state().contents().metadata) {
@@ -225,6 +250,28 @@ absl::Status export_model(const Graph& graph, std::string_view entry, ModelProto
     item.set_value(value);
   }
   return absl::OkStatus();
+}
+
+absl::Status export_function(const Graph& graph, const Region& function,
+                             const Names& parameter_names, ModelProto& model) {
+  GraphProto& body = start_model("function", model);
+  Builder::Model shared{graph};
+  Builder builder(shared, body);
+  for (size_t i = 0; i < parameter_names.size(); ++i) {
+    builder.bind(function.parameters[i], parameter_names[i]);
+    describe_value(parameter_names[i], type_of(function.parameters[i]), *body.add_input());
+  }
+  const Names results = builder.write(to_values(rewrite(graph, function.results, keep_nan)));
+  for (size_t i = 0; i < results.size(); ++i)
+    builder.add_output(results[i], str("result", i), type_of(function.results[i]));
+  return require_whole(shared);
+}
+
+bool has_translation(const NodeData& node) {
+  Builder::Model model{Graph()};
+  GraphProto unused;
+  Builder builder(model, unused);
+  return !translate(builder, node, Names(node.operands.size())).empty();
 }
 
 }  // namespace lazygrad::onnx

@@ -106,24 +106,115 @@ Names translate_slice(const Translation& t) {
       {t.x[0], t.b.sizes(starts), t.b.sizes(ends), t.b.integers(axes), t.b.integers(steps)}, {});
 }
 
-Names translate_unslice(const Translation& t) {
-  const Shape &begins = t.node.get<Shape>("begins"), &part = t.node.operands[0].shape();
-  if (t.list("strides") != Ints(part.rank(), 1)) return {};
-  std::vector<Dim> pads = begins.dims();
-  for (int axis = 0; axis < part.rank(); ++axis)
-    pads.push_back(t.node.shape()[axis] - begins[axis] - part[axis]);
-  return t.one("Pad", {t.x[0], t.b.sizes(pads)}, {});
+// Adds index i along `axis` into place targets[i] of `size`, by gathering each place's sources. A
+// row of zeros stands in where a place has fewer than others.
+std::string collect(Builder& b, const std::string& x, int64_t rank, int64_t axis,
+                    const Ints& targets, int64_t size) {
+  std::vector<Ints> sources(size);
+  size_t most = 1;
+  for (int64_t i = 0; i < std::ssize(targets); ++i) {
+    sources[targets[i]].push_back(i);
+    most = std::max(most, sources[targets[i]].size());
+  }
+  Ints table, pads(2 * rank);
+  for (Ints& row : sources) {
+    row.resize(most, std::ssize(targets));
+    table = joined(std::move(table), row);
+  }
+  pads[rank + axis] = 1;
+  const std::string rows = b.add(
+      "Gather", {b.add("Pad", {x, b.integers(pads)}), b.constant(Tensor::of({size, most}, table))},
+      {{"axis", axis}});
+  return b.add("ReduceSum", {rows, b.integers({axis + 1})}, {{"keepdims", 0}});
 }
 
+Names translate_unslice(const Translation& t) {
+  const Shape &begins = t.node.get<Shape>("begins"), &part = t.node.operands[0].shape();
+  std::string x = t.x[0];
+  std::vector<Dim> before(part.rank(), 0), after = before;
+  for (int axis = 0; axis < part.rank(); ++axis) {
+    const Dim size = t.node.shape()[axis];
+    if (const int64_t stride = t.list("strides")[axis]; stride == 1) {
+      before[axis] = begins[axis];
+      after[axis] = size - begins[axis] - part[axis];
+    } else if (size.is_known() && t.node.dtype() != DType::boolean) {
+      x = collect(t.b, x, part.rank(), axis,
+                  Layout{{part[axis].size()}, {stride}, begins[axis].size()}.offsets(),
+                  size.size());
+    } else {
+      return {};
+    }
+  }
+  return t.one("Pad", {x, t.b.sizes(joined(before, after))}, {});
+}
+
+// Windows along known sizes, with each axis of taps right after the axis that it runs along.
+struct InterleavedWindows {
+  InterleavedWindows(const Translation& t, const Shape& windowed) {
+    const Ints& axes = t.list("axes");
+    const int rank = windowed.rank() - static_cast<int>(axes.size());
+    for (int axis = 0; axis < rank; ++axis) {
+      order.push_back(axis);
+      const int64_t i = index_of(axes, axis);
+      merged.push_back(i < 0 ? windowed[axis] : windowed[axis] * t.list("sizes")[i]);
+      if (i < 0) continue;
+      order.push_back(rank + i);
+      are_known = are_known && windowed[axis].is_known();
+      places[axis] = {{windowed[axis].size(), t.list("sizes")[i]},
+                      {t.list("strides")[i], t.list("dilations")[i]}};
+    }
+  }
+
+  Ints order;               // Of the windowed value's axes.
+  std::vector<Dim> merged;  // Its shape with each such pair as one axis.
+  std::map<int64_t, Layout, std::greater<>> places;
+  bool are_known = true;
+};
+
+Names translate_windows(const Translation& t) {
+  const InterleavedWindows windows(t, t.node.shape());
+  if (!windows.are_known) return {};
+  std::string x = t.x[0];
+  for (const auto& [axis, places] : windows.places)
+    x = t.b.add("Gather", {x, t.b.constant(Tensor::of(places.sizes, places.offsets()))},
+                {{"axis", axis}});
+  return t.one("Transpose", {x}, {{"perm", inverse_order(windows.order)}});
+}
+
+Names translate_fold_windows(const Translation& t) {
+  const InterleavedWindows windows(t, t.node.operands[0].shape());
+  if (!windows.are_known) return {};
+  std::string x = t.b.add(
+      "Reshape", {t.one("Transpose", {{"perm", windows.order}})[0], t.b.sizes(windows.merged)});
+  const Shape& shape = t.node.shape();
+  for (const auto& [axis, places] : windows.places)
+    x = collect(t.b, x, shape.rank(), axis, places.offsets(), shape.dims()[axis].size());
+  return {x};
+}
+
+// The general case is along axis 2 of [shared, outer, size, inner], with the indices spread out.
 Names translate_gather(const Translation& t) {
-  const int64_t shared = t.node.get("batch_rank"), last = t.node.operands[0].shape().rank() - 1;
-  const bool is_along_last = shared == last && t.node.operands[1].shape().rank() == last + 1;
-  if (t.node.is("index_add"))
-    return is_along_last
-               ? t.one("ScatterElements", {{"axis", last}, {"reduction", std::string("add")}})
-               : Names();
-  if (shared == 0) return t.one("Gather", {{"axis", t.node.get("axis")}});
-  return is_along_last ? t.one("GatherElements", {{"axis", last}}) : Names();
+  const Shape &x = t.node.operands[0].shape(), &indices = t.node.operands[1].shape();
+  const int shared = static_cast<int>(t.node.get("batch_rank")), axis = t.node.axis();
+  const bool is_gather = t.node.is("gather"),
+             is_along_last = shared == x.rank() - 1 && indices.rank() == x.rank();
+  const auto apply = [&](const Names& inputs, int64_t along) {
+    return is_gather ? t.b.add("GatherElements", inputs, {{"axis", along}})
+                     : t.b.add("ScatterElements", inputs,
+                               {{"axis", along}, {"reduction", std::string("add")}});
+  };
+  if (is_gather && shared == 0) return t.one("Gather", {{"axis", axis}});
+  if (is_along_last) return {apply(t.x, axis)};
+  const Dim batch = x.part(0, shared).count(), picks = indices.part(shared, indices.rank()).count();
+  const Shape picked = {batch, x.part(shared, axis).count(), picks,
+                        x.part(axis + 1, x.rank()).count()};
+  const auto as = [&](const std::string& value, const Shape& shape) {
+    return t.b.add("Reshape", {value, t.b.sizes(shape)}, {{"allowzero", 1}});
+  };
+  Names inputs = {as(t.x[0], picked.with(2, x[axis])),
+                  t.b.add("Expand", {as(t.x[1], {batch, 1, picks, 1}), t.b.sizes(picked)})};
+  if (!is_gather) inputs.push_back(as(t.x[2], picked));
+  return {as(apply(inputs, 2), t.node.shape())};
 }
 
 Names translate_argsort(const Translation& t) {
@@ -246,6 +337,8 @@ std::map<std::string_view, Translate> translations() {
        [](const Translation& t) { return t.one("Transpose", {{"perm", t.list("order")}}); }},
       {"slice", translate_slice},
       {"unslice", translate_unslice},
+      {"windows", translate_windows},
+      {"fold_windows", translate_fold_windows},
       {"gather", translate_gather},
       {"index_add", translate_gather},
       {"contract", translate_contract},

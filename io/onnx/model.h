@@ -14,6 +14,10 @@ inline constexpr int kNewestOpset = 23, kExportedOpset = 17;
 // The graph has the entry "predict". External data is read only from within `folder`.
 absl::StatusOr<Graph> import_model(const ModelProto& model, const std::filesystem::path& folder);
 absl::Status export_model(const Graph& graph, std::string_view entry, ModelProto& model);
+// A function of known sizes. A parameter takes the name given, and results are "result0" and so on.
+absl::Status export_function(const Graph& graph, const Region& function,
+                             const std::vector<std::string>& parameter_names, ModelProto& model);
+bool has_translation(const NodeData& node);  // One that does not go through its expansion.
 
 // A node's value, if it needs no input and nothing in it has more elements than that. Variables
 // count as their initial values.

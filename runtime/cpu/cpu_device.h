@@ -1,8 +1,8 @@
 // The fast device: a part becomes one flat list of SIMD kernels over one arena.
 #pragma once
 
+#include "lazygrad/graph/thread_pool.h"
 #include "lazygrad/runtime/device.h"
-#include "lazygrad/runtime/thread_pool.h"
 
 namespace lazygrad {
 

@@ -3,9 +3,9 @@
 
 #include <functional>
 
+#include "lazygrad/graph/thread_pool.h"
 #include "lazygrad/runtime/device.h"
 #include "lazygrad/runtime/memory_plan.h"
-#include "lazygrad/runtime/thread_pool.h"
 
 namespace lazygrad::cpu {
 

@@ -5,7 +5,7 @@
 namespace lazygrad {
 
 Nodes expand_composites(const Graph& graph, const Values& roots,
-                        const std::function<bool(const NodeData&)>& keep) {
+                        const std::function<bool(const NodePtr&)>& keep) {
   Rule rule;
   rule = [&](const NodePtr& node, const Nodes& operands) -> Nodes {
     if (node->op->identity) return {operands[0]};
@@ -13,7 +13,7 @@ Nodes expand_composites(const Graph& graph, const Values& roots,
       const Node kept = Call{*node, graph}.again(operands, {{"keep_dims", int64_t{1}}});
       return {reshape(kept, node->shape())};
     }
-    if (node->op->expand == nullptr || keep(*node)) return {};
+    if (node->op->expand == nullptr || keep(node)) return {};
     const int64_t first_id = next_node_id(graph);
     Nodes results = expand(graph, *node, operands);
     if (const absl::Status error = first_error(results); !error.ok())

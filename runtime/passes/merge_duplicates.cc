@@ -51,10 +51,11 @@ std::string fingerprint(const Attributes& attributes) {
 
 // Sizes must be known. Random nodes differ in their streams, so they never merge by mistake.
 Nodes merge_duplicates(const Graph& graph, const Values& roots) {
-  absl::flat_hash_map<std::tuple<const Op*, Values, std::string>, NodePtr> first;
+  absl::flat_hash_map<std::tuple<const Op*, Values, std::string, int>, NodePtr> first;
   const Rule rule = [&](const NodePtr& node, const Nodes& operands) -> Nodes {
     if (node->op == &kParameter || !node->regions.empty() || node->is("call")) return {};
-    NodePtr& known = first[{node->op, to_values(operands), fingerprint(node->attributes)}];
+    NodePtr& known =
+        first[{node->op, to_values(operands), fingerprint(node->attributes), node->pin}];
     if (known != nullptr) return to_nodes(graph, results_of(known));
     Nodes results = with_operands(graph, node, operands);
     known = results[0].value().node;

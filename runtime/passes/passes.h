@@ -19,7 +19,7 @@ Nodes check_finite(const Graph& graph, const Values& roots);
 
 // Leaves primitives and the composites that `keep` accepts. Reductions keep their axes.
 Nodes expand_composites(const Graph& graph, const Values& roots,
-                        const std::function<bool(const NodeData&)>& keep);
+                        const std::function<bool(const NodePtr&)>& keep);
 
 // Computes what depends on constants alone, within limits of size and work.
 Nodes fold_constants(const Graph& graph, const Values& roots);
@@ -32,6 +32,22 @@ Nodes merge_duplicates(const Graph& graph, const Values& roots);
 
 // Drops what scans compute in vain, and moves out of them what need not wait for the step before.
 Nodes tighten_loops(const Graph& graph, const Values& roots);
+
+// These four are for plans with accelerators.
+
+// Sets NodeData::pin as `pin_of` says for each node's name.
+Nodes pin_nodes(const Graph& graph, const Values& roots,
+                const std::function<int16_t(const std::string& name)>& pin_of);
+
+// Writes out the steps of each scan, within a limit of size.
+Nodes unroll_scans(const Graph& graph, const Values& roots);
+
+// Leaves casts from floats to integers only values that are in range.
+Nodes saturate_casts(const Graph& graph, const Values& roots);
+
+// Makes checks further roots, pinned to `host`, that nothing waits for. Indices are checked in that
+// way too, and brought into range for their users.
+Nodes detach_checks(const Graph& graph, const Values& roots, int16_t host);
 
 // The rest are for devices to run on their parts.
 

@@ -2,7 +2,6 @@
 #include <set>
 
 #include "lazygrad/io/onnx/model.h"
-#include "tests/ops/samples.h"
 #include "tests/support.h"
 
 namespace lazygrad {

@@ -5,7 +5,6 @@
 
 #include "lazygrad/graph/build.h"
 #include "lazygrad/graph/walk.h"
-#include "tests/ops/samples.h"
 #include "tests/ops/simd_targets.h"
 #include "tests/support.h"
 
@@ -32,21 +31,11 @@ class EveryOp : public testing::TestWithParam<size_t> {
   }
 };
 
-// Relative to the largest value, since sums cancel.
 void expect_agreement(const absl::StatusOr<Tensors>& found, const absl::StatusOr<Tensors>& expected,
                       DType dtype) {
   ASSERT_EQ(found.status(), expected.status());
-  const std::map<DType, double> tolerances = {
-      {DType::f16, 4e-3}, {DType::bf16, 3e-2}, {DType::f64, 1e-13}};
-  for (const auto& [name, wanted] : expected.value_or(Tensors())) {
-    const Reals values = wanted.to_vector<double>();
-    Tolerance tolerance{tolerances.contains(dtype) ? tolerances.at(dtype) : 1e-5, 1};
-    for (const double value : values)
-      tolerance.floor =
-          std::isfinite(value) ? std::max(tolerance.floor, std::abs(value)) : tolerance.floor;
-    EXPECT_EQ((*found)[name].shape(), wanted.shape()) << name;
-    EXPECT_TRUE(is_near((*found)[name], values, is_float(wanted.dtype()) ? tolerance : kExactly))
-        << name;
+  if (expected.ok()) {
+    EXPECT_OK(compare(*found, *expected, dtype));
   }
 }
 

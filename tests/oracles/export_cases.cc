@@ -1,5 +1,4 @@
 // Writes what lazygrad computes into a folder, for the Python tests here to compare with.
-#include "tests/ops/samples.h"
 #include "tests/support.h"
 
 namespace lazygrad {

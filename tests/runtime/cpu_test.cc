@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "lazygrad/graph/layout.h"
-#include "lazygrad/runtime/thread_pool.h"
+#include "lazygrad/graph/thread_pool.h"
 #include "tests/ops/simd_targets.h"
 #include "tests/support.h"
 

@@ -10,7 +10,7 @@ namespace {
 
 absl::Status write_plan(const Graph& graph, const DumpOptions& options, std::ostream& out) {
   LG_ASSIGN_OR_RETURN(const Sizes sizes, complete_sizes(graph, options.sizes, 1));
-  LG_ASSIGN_OR_RETURN(const Session session, Session::create(graph, {.device = options.device}));
+  LG_ASSIGN_OR_RETURN(const Session session, Session::create(graph, options.session));
   LG_ASSIGN_OR_RETURN(const std::string plan, session.describe_plan(options.entry, sizes));
   out << "entry " << escaped(options.entry);
   for (const auto& [name, size] : sizes) out << ", " << escaped(name) << " = " << size;

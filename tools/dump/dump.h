@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "lazygrad/graph/dim.h"
+#include "lazygrad/runtime/session.h"
 
 namespace lazygrad {
 
 struct DumpOptions {
   std::filesystem::path file, output = {}, other = {};
-  std::string entry = {}, format = "text", device = "cpu";
+  std::string entry = {}, format = "text";
+  SessionOptions session = {};
   Sizes sizes = {};
   bool plan = false, colour = false;
 };

@@ -1,6 +1,9 @@
-#include "tests/ops/samples.h"
+#include "lazygrad/tools/selftest/samples.h"
 
-#include "tests/support.h"
+#include <cmath>
+#include <random>
+
+#include "lazygrad/graph/status.h"
 
 namespace lazygrad {
 namespace {
@@ -391,6 +394,16 @@ Samples control() {
 }
 
 }  // namespace
+
+Tensor random_tensor(const Shape& shape, int seed, DType dtype, double low, double high) {
+  std::mt19937_64 engine(seed);
+  std::vector<double> values(shape.count().size());
+  for (double& value : values) {
+    value = low + (high - low) * static_cast<double>(engine() >> 11) * 0x1p-53;
+    if (!is_float(dtype)) value = std::floor(value);
+  }
+  return Tensor::of(shape, values).to(dtype);
+}
 
 Nodes Sample::add_inputs(const Graph& graph, DType dtype) const {
   Nodes inputs;

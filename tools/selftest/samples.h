@@ -1,9 +1,13 @@
-// Small uses of every op. A new op needs one here, and then gets all of table_test.cc.
+// Small uses of every op. A new op needs one here, and then gets the selftest and all of
+// tests/ops/table_test.cc.
 #pragma once
 
 #include "lazygrad/lazygrad.h"
 
 namespace lazygrad {
+
+Tensor random_tensor(const Shape& shape, int seed, DType dtype = DType::f32, double low = -1,
+                     double high = 1);
 
 struct Argument {
   Shape shape;  // The size "n" takes several values.
