@@ -4,6 +4,7 @@
 #include "lazygrad/autodiff/transforms.h"
 #include "lazygrad/graph/graph.h"
 #include "lazygrad/graph/tensors.h"
+#include "lazygrad/graph/version.h"
 #include "lazygrad/io/graph_file.h"
 #include "lazygrad/io/tensor_file.h"
 #include "lazygrad/nn/fit.h"

@@ -5,8 +5,9 @@ load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 # Contracting a*b+c would make results depend on what the compiler inlines.
 COPTS = ["-std=c++20", "-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-subobject-linkage", "-ffp-contract=off"]
 
-# Integer ops wrap, as NumPy's do.
-_LIBRARY_COPTS = ["-fwrapv", "-fno-semantic-interposition"]
+# Integer ops wrap, as NumPy's do. Eigen gets another name, since a program's own copy may be built
+# with other flags, and the linker would mix the two.
+_LIBRARY_COPTS = ["-fwrapv", "-fno-semantic-interposition", "-DEigen=LazygradEigen"]
 
 # For code that builds graphs and does no arithmetic: it compiles in half the time.
 QUICK = ["-O1"]

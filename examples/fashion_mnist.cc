@@ -60,6 +60,7 @@ int main(int argc, char** argv) {
                    .validation = test,
                    .checkpoint = output,
                    .progress = nn::Progress::always}));
+  if (nn::rank() > 0) return 0;
   std::cout << "test accuracy: " << or_exit(nn::evaluate(session, test))["accuracy"].item<float>()
             << '\n';
 

@@ -52,14 +52,17 @@ bool spin_until(F done) {
 int available_cores(const std::filesystem::path& cgroup) {
   cpu_set_t mask;
   const bool has_mask = sched_getaffinity(0, sizeof(mask), &mask) == 0;
-  const int64_t cores = has_mask ? CPU_COUNT(&mask) : std::thread::hardware_concurrency();
+  const int64_t machine = std::thread::hardware_concurrency(),
+                cores = has_mask ? CPU_COUNT(&mask) : machine;
+  const char* const neighbours = std::getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
+  const int ranks = neighbours != nullptr ? std::max(std::atoi(neighbours), 1) : 1;
   int64_t quota = 0, period = 0;
   if (!(std::ifstream(cgroup / "cpu.max") >> quota >> period)) {  // Version 2, else version 1.
     std::ifstream(cgroup / "cpu/cpu.cfs_quota_us") >> quota;
     std::ifstream(cgroup / "cpu/cpu.cfs_period_us") >> period;
   }
-  const int64_t allowed = quota > 0 && period > 0 ? divide_up(quota, period) : cores;
-  return static_cast<int>(std::max<int64_t>(std::min(cores, allowed), 1));
+  const int64_t allowed = quota > 0 && period > 0 ? divide_up(quota, period) : machine;
+  return static_cast<int>(std::max<int64_t>(std::min(cores, allowed / ranks), 1));
 }
 
 struct ThreadPool::Workers {

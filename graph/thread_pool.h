@@ -7,7 +7,8 @@
 
 namespace lazygrad {
 
-// The cores that this process may use, by its affinity mask and its container's quota.
+// The cores that this process may use, by its affinity mask and its container's quota. The ranks
+// that mpirun starts on one machine share them.
 int available_cores(const std::filesystem::path& cgroup = "/sys/fs/cgroup");
 
 // Workers start with the first job, spin briefly between jobs, and then sleep.

@@ -23,8 +23,8 @@ std::string with_checksum(std::string bytes) {
   return bytes + bytes_of<uint32_t>(std::rotr(crc, 15) + 0xA282EAD8);
 }
 
-proto::Event event_now() {
-  proto::Event event;
+internal::proto::Event event_now() {
+  internal::proto::Event event;
   event.set_wall_time(
       std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count());
   return event;
@@ -35,7 +35,7 @@ proto::Event event_now() {
 absl::StatusOr<EventLog> EventLog::create(const std::filesystem::path& folder) {
   std::error_code reported_on_writing;
   std::filesystem::create_directories(folder, reported_on_writing);
-  proto::Event first = event_now();
+  internal::proto::Event first = event_now();
   first.set_file_version("brain.Event:2");
   EventLog log;
   log.path_ = folder / str("events.out.tfevents.", std::fixed, first.wall_time(), ".lazygrad");
@@ -45,10 +45,10 @@ absl::StatusOr<EventLog> EventLog::create(const std::filesystem::path& folder) {
 }
 
 absl::Status EventLog::add(int64_t step, const Tensors& scalars) {
-  proto::Event event = event_now();
+  internal::proto::Event event = event_now();
   event.set_step(step);
   for (const auto& [name, value] : scalars) {
-    proto::Event::Summary::Scalar& scalar = *event.mutable_summary()->add_value();
+    internal::proto::Event::Summary::Scalar& scalar = *event.mutable_summary()->add_value();
     scalar.set_tag(name);
     scalar.set_simple_value(value.item<float>());
   }

@@ -6,6 +6,8 @@
 
 namespace lazygrad {
 
+namespace proto = internal::proto;
+
 inline constexpr uint32_t kFormatVersion = 1;
 
 // Text files list a tensor's values, and binary ones hold its bytes.

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "lazygrad/graph/build.h"
+#include "lazygrad/graph/walk.h"
 #include "lazygrad/runtime/plan.h"
 
 namespace lazygrad::nn {
@@ -88,11 +89,11 @@ absl::StatusOr<Tensor> shaped_for(const Node& input, const Tensor& data) {
 }
 
 absl::StatusOr<Batches> Batches::create(Session& session, std::string_view entry,
-                                        const Tensors& data, int64_t batch_size) {
+                                        const Tensors& data, int64_t batch_size, Team& team) {
   if (batch_size < 1) return invalid("batch_size must be at least 1, not ", batch_size);
   const Graph graph = session.graph();
   LG_ASSIGN_OR_RETURN(const auto stored, graph.state().find_entry(entry));
-  Batches batches(session, entry);
+  Batches batches(session, entry, team);
   std::optional<int64_t> fixed_size;
   for (const NodePtr& input : inputs_of(*stored)) {
     const std::string& name = input->get<std::string>("name");
@@ -115,6 +116,11 @@ absl::StatusOr<Batches> Batches::create(Session& session, std::string_view entry
     return invalid("the inputs take exactly ", *fixed_size, " rows, which does not divide ",
                    batches.rows_, "; give their first axis a name, such as \"batch\"");
   }
+  if (fixed_size && team.size() > 1) {
+    return invalid(
+        "the inputs take exactly ", *fixed_size,
+        " rows, so ranks cannot share a batch; give their first axis a name, such as \"batch\"");
+  }
   batches.batch_size_ = std::min(fixed_size.value_or(batch_size), batches.rows_);
   // A lone last row joins the batch before it, since batch norm cannot train on one.
   batches.count_ =
@@ -122,7 +128,8 @@ absl::StatusOr<Batches> Batches::create(Session& session, std::string_view entry
   for (const auto& [name, value] : stored->outputs) {
     if (value.shape().rank() == 0) batches.scalars_.push_back(name);
   }
-  LG_RETURN_IF_ERROR(batches.bound_for(batches.first_row(1)).status());
+  const auto [first, end] = team.take_share(0, batches.first_row(1));
+  LG_RETURN_IF_ERROR(batches.bound_for(end - first).status());
   return batches;
 }
 
@@ -139,12 +146,32 @@ absl::StatusOr<Batches::Bound*> Batches::bound_for(int64_t size) {
     LG_RETURN_IF_ERROR(given.status());
     ++dtype;
   }
-  LG_ASSIGN_OR_RETURN(BoundEntry entry, session_->bind(entry_, feeds));
+  LG_ASSIGN_OR_RETURN(BoundEntry entry, session_->bind(entry_, feeds, team_->averaging()));
   return &bound_.emplace(size, Bound{feeds, unconverted, std::move(entry)}).first->second;
 }
 
+std::string Batches::fingerprint() const {
+  constexpr int64_t kSampleBytes = 1 << 16;
+  std::string text = str(rows_, " ", batch_size_, " ", session_->graph().seed());
+  const auto add = [&](const Tensor& values) {
+    text.append(reinterpret_cast<const char*>(values.bytes()),
+                std::min(values.byte_size(), kSampleBytes));
+  };
+  for (const auto& [name, column] : data_) add(column);
+  for (const NodePtr& node :
+       topological_order((*session_->graph().state().find_entry(entry_))->roots())) {
+    text += str(node->op->name, node->results[0]);
+    for (const Attribute& attribute : node->attributes) {
+      if (const auto* real = std::get_if<double>(&attribute)) text += str(*real);
+      if (const auto* values = std::get_if<Tensor>(&attribute)) add(*values);
+    }
+  }
+  return text;
+}
+
 absl::Status Batches::run(int64_t batch, const Ints& order, std::vector<double>& values) {
-  const int64_t first = first_row(batch), size = first_row(batch + 1) - first;
+  const auto [first, end] = team_->take_share(first_row(batch), first_row(batch + 1));
+  const int64_t size = end - first;
   LG_ASSIGN_OR_RETURN(Bound* const bound, bound_for(size));
   for (size_t i = 0; i < data_.size(); ++i) {
     const Tensor &column = data_.begin()[i].second,
@@ -162,7 +189,7 @@ absl::Status Batches::run(int64_t batch, const Ints& order, std::vector<double>&
   values.clear();
   for (const std::string& name : scalars_)
     values.push_back(bound->entry.outputs()[name].item<double>());
-  return absl::OkStatus();
+  return team_->average(values);
 }
 
 }  // namespace lazygrad::nn

@@ -43,8 +43,13 @@ absl::StatusOr<std::vector<double>> means_over(Batches& batches) {
 
 class Training {
  public:
-  Training(Session& session, const FitOptions& options, Batches train, std::optional<Batches> test)
-      : session_(session), options_(options), train_(std::move(train)), test_(std::move(test)) {}
+  Training(Session& session, const FitOptions& options, Team& team, Batches train,
+           std::optional<Batches> test)
+      : session_(session),
+        options_(options),
+        team_(team),
+        train_(std::move(train)),
+        test_(std::move(test)) {}
 
   absl::StatusOr<Tensors> run() {
     LG_RETURN_IF_ERROR(prepare());
@@ -92,11 +97,16 @@ class Training {
       LG_ASSIGN_OR_RETURN(events_, EventLog::create(options_.tensorboard));
     }
     read_earlier_csv();
-    return write_csv();
+    LG_RETURN_IF_ERROR(write_csv());
+    if (team_.size() == 1) return absl::OkStatus();
+    return team_.start(session_,
+                       str(state_.to_text(), options_.shuffle, options_.patience.value_or(-1),
+                           monitored_, train_.fingerprint(), test_ ? test_->fingerprint() : ""));
   }
 
   absl::Status run_epochs() {
     ProgressBar bar(options_.progress, state_);
+    if (team_.size() > 1) bar.say(str("training on ", team_.size(), " ranks"));
     while (state_.epoch() < state_.epochs) {
       LG_RETURN_IF_ERROR(train_epoch(bar));
       std::vector<double> means = state_.sums;
@@ -116,8 +126,11 @@ class Training {
       LG_RETURN_IF_ERROR(write_csv());
       if (events_)
         LG_RETURN_IF_ERROR(events_->add(state_.earlier_epochs + state_.epoch(), metrics));
-      if (options_.on_epoch && !options_.on_epoch(static_cast<int>(state_.epoch()) - 1, metrics))
-        break;
+      LG_ASSIGN_OR_RETURN(
+          const bool stops,
+          team_.any(options_.on_epoch &&
+                    !options_.on_epoch(static_cast<int>(state_.epoch()) - 1, metrics)));
+      if (stops) break;
     }
     return absl::OkStatus();
   }
@@ -132,7 +145,9 @@ class Training {
       const auto place = [&] {
         return str("step ", step, " (epoch ", state_.epoch() + 1, ", batch ", batch + 1, ")");
       };
-      if (options_.interrupt != nullptr && *options_.interrupt) {
+      LG_ASSIGN_OR_RETURN(const bool is_interrupted,
+                          team_.any(options_.interrupt != nullptr && *options_.interrupt));
+      if (is_interrupted) {
         LG_RETURN_IF_ERROR(save());
         return absl::CancelledError(str("interrupted before ", place()));
       }
@@ -162,9 +177,10 @@ class Training {
   absl::Status with_data_row(const absl::Status& status, int64_t batch, const Ints& order) const {
     const std::string message(status.message());
     const size_t at = message.rfind(" at [");
-    const int64_t row =
-        at == std::string::npos ? -1 : train_.first_row(batch) + std::atoll(&message[at + 5]);
-    if (row < 0 || row >= train_.first_row(batch + 1)) return status;
+    const auto [first, end] =
+        team_.take_share(train_.first_row(batch), train_.first_row(batch + 1));
+    const int64_t row = at == std::string::npos ? -1 : first + std::atoll(&message[at + 5]);
+    if (row < 0 || row >= end) return status;
     return {status.code(),
             str(message, " (row ", order.empty() ? row : order[row], " of the data)")};
   }
@@ -233,6 +249,7 @@ class Training {
 
   Session& session_;
   const FitOptions& options_;
+  Team& team_;
   Batches train_;
   std::optional<Batches> test_;
   FitState state_;
@@ -241,17 +258,29 @@ class Training {
   std::optional<EventLog> events_;
 };
 
-absl::StatusOr<Tensors> fit_unnamed(Session& session, const Tensors& data,
-                                    const FitOptions& options) {
+absl::StatusOr<Tensors> fit_in(Team& team, Session& session, const Tensors& data,
+                               const FitOptions& options) {
   if (options.epochs < 0) return invalid("epochs must not be negative");
-  LG_ASSIGN_OR_RETURN(Batches train, Batches::create(session, "train", data, options.batch_size));
+  LG_ASSIGN_OR_RETURN(Batches train,
+                      Batches::create(session, "train", data, options.batch_size, team));
   std::optional<Batches> test;
   if (!options.validation.empty()) {
     LG_ASSIGN_OR_RETURN(
-        test, in_context("validation",
-                         Batches::create(session, "test", options.validation, options.batch_size)));
+        test, in_context("validation", Batches::create(session, "test", options.validation,
+                                                       options.batch_size, team)));
   }
-  return Training(session, options, std::move(train), std::move(test)).run();
+  return Training(session, options, team, std::move(train), std::move(test)).run();
+}
+
+absl::StatusOr<Tensors> fit_unnamed(Session& session, const Tensors& data, FitOptions options) {
+  LG_ASSIGN_OR_RETURN(Team team, options.alone ? Team() : Team::gather());
+  if (team.rank() > 0) {
+    options.checkpoint = options.metrics_csv = options.tensorboard = "";
+    options.progress = Progress::never;
+  }
+  absl::StatusOr<Tensors> metrics = fit_in(team, session, data, options);
+  LG_RETURN_IF_ERROR(team.finish(metrics.status()));
+  return metrics;
 }
 
 }  // namespace
@@ -262,7 +291,8 @@ absl::StatusOr<Tensors> fit(Session& session, const Tensors& data, const FitOpti
 
 absl::StatusOr<Tensors> evaluate(Session& session, const Tensors& data, std::string_view entry,
                                  int64_t batch_size) {
-  LG_ASSIGN_OR_RETURN(Batches batches, Batches::create(session, entry, data, batch_size));
+  Team alone;
+  LG_ASSIGN_OR_RETURN(Batches batches, Batches::create(session, entry, data, batch_size, alone));
   LG_ASSIGN_OR_RETURN(const std::vector<double> means, means_over(batches));
   Tensors metrics;
   for (size_t i = 0; i < means.size(); ++i)

@@ -32,8 +32,12 @@ struct FitOptions {
   std::filesystem::path metrics_csv = {}, tensorboard = {};  // A file, and a folder.
   Progress progress = Progress::on_terminal;
   const std::atomic<bool>* interrupt =
-      nullptr;  // Once true, fit saves and gives a Cancelled error.
+      nullptr;         // Once true, fit saves and gives a Cancelled error.
+  bool alone = false;  // Under mpirun, a run of this rank's own and not a share of one.
 };
+
+// This process's number under mpirun, and otherwise 0. Only rank 0 of a run logs and saves.
+int rank();
 
 // Runs the entry "train" over shuffled batches of data's rows, and "test" over validation. Returns
 // each scalar output's mean per epoch, under its own name, or "validation/NAME".

@@ -54,6 +54,10 @@ void ProgressBar::after_step(int64_t rows_done) {
   absl::FPrintF(stderr, "%s%s", kClearLine, line.substr(0, terminal_width() - 1));
 }
 
+void ProgressBar::say(const std::string& line) const {
+  if (prints_lines_) absl::FPrintF(stderr, "%s\n", line);
+}
+
 void ProgressBar::after_epoch() {
   if (!prints_lines_) return;
   std::string line =

@@ -15,6 +15,7 @@ class ProgressBar {
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
 
+  void say(const std::string& line) const;
   void after_step(int64_t rows_done);  // In this epoch.
   void after_epoch();
 

@@ -179,13 +179,17 @@ absl::StatusOr<std::unique_ptr<Planner>> Planner::create(SessionOptions options)
 }
 
 absl::StatusOr<Plan> Planner::plan(const Graph& graph, const StoredEntry& entry, const Sizes& sizes,
-                                   KernelLog* log) const {
+                                   KernelLog* log, const Averaging* averaging) const {
   LG_RETURN_IF_ERROR(places->check_pins(graph));
   Targets targets{.accelerators = places->has_accelerators() ? places.get() : nullptr};
   if (!places->is_host_reference()) targets.host.push_back(cpu_.get());
   if (places->is_host_reference() || options.allow_fallback || places->has_accelerators())
     targets.host.push_back(reference_.get());
-  return plan_on(targets, options, graph, entry, sizes, log);
+  if (averaging == nullptr) return plan_on(targets, options, graph, entry, sizes, log);
+  SessionOptions with_kernel = options;
+  with_kernel.kernels[kAveragingKernel] = averaging->average;
+  targets.rank = averaging->rank;
+  return plan_on(targets, with_kernel, graph, entry, sizes, log);
 }
 
 absl::StatusOr<Plan> Planner::plan_initial_values(const Graph& graph,
@@ -202,7 +206,12 @@ absl::StatusOr<Plan> Planner::plan_on(const Targets& targets, const SessionOptio
   if (mode == Mode::training && !entry.only_reads)
     LG_RETURN_IF_ERROR(add_implied_updates(graph, entry));
   const Device& host = *targets.host[0];
-  const Values wanted = entry.roots();
+  Values wanted = entry.roots();
+  if (targets.rank) {
+    const Nodes averaged = average_over_ranks(graph, wanted, entry.outputs.size(), *targets.rank);
+    LG_RETURN_IF_ERROR(first_error(averaged));
+    wanted = to_values(averaged);
+  }
   LG_ASSIGN_OR_RETURN(const Values roots, run_passes(passes_for(host, targets.accelerators, how,
                                                                 sizes, mode, has_regions(wanted)),
                                                      graph, wanted));

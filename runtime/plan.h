@@ -35,7 +35,7 @@ class Planner {
  public:
   static absl::StatusOr<std::unique_ptr<Planner>> create(SessionOptions options);
   absl::StatusOr<Plan> plan(const Graph& graph, const StoredEntry& entry, const Sizes& sizes,
-                            KernelLog* log) const;
+                            KernelLog* log, const Averaging* averaging = nullptr) const;
   // Values that need no feeds. They have the same bits whatever the session's device.
   absl::StatusOr<Plan> plan_initial_values(const Graph& graph, const StoredEntry& entry) const;
 
@@ -46,6 +46,7 @@ class Planner {
   struct Targets {
     std::vector<const Device*> host;  // Each node goes to the first that takes it.
     Places* accelerators = nullptr;
+    std::optional<int> rank = {};  // If it averages with others.
   };
 
   Planner(SessionOptions options, std::unique_ptr<Places> places);

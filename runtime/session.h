@@ -35,6 +35,12 @@ struct SessionOptions {
   bool verbose = false;  // Logs placements, allocations and transfers to standard error.
 };
 
+// Makes a bound entry one of several, in as many processes, that run on shares of one batch.
+struct Averaging {
+  int rank = 0;         // Each has its own random draws.
+  Kernel average = {};  // Gets the gradients, and the updates that come straight from the data.
+};
+
 struct SessionState;
 
 // An entry tied to its feeds' buffers: refill them and call again. Allocates nothing.
@@ -72,7 +78,8 @@ class Session {
   ~Session();
 
   absl::StatusOr<Tensors> run(std::string_view entry, const Tensors& feeds = {});
-  absl::StatusOr<BoundEntry> bind(std::string_view entry, const Tensors& feeds);
+  absl::StatusOr<BoundEntry> bind(std::string_view entry, const Tensors& feeds,
+                                  const Averaging& averaging = {});
   absl::StatusOr<Tensor> eval(Node node, const Tensors& feeds = {}, std::optional<Mode> mode = {});
 
   absl::StatusOr<Tensors> variables() const;          // Copies.

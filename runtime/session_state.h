@@ -25,6 +25,7 @@ struct Request {
   std::string_view entry;
   Value node = {};
   std::optional<Mode> mode = {};
+  const Averaging* averaging = nullptr;
 };
 
 struct Workspace {

@@ -8,6 +8,7 @@
 #include "absl/status/status.h"
 #include "lazygrad/graph/dim.h"
 #include "lazygrad/graph/status.h"
+#include "lazygrad/graph/version.h"
 #include "lazygrad/runtime/session.h"
 
 namespace lazygrad {
@@ -16,6 +17,7 @@ inline constexpr int kExitFailure = 1, kExitUsage = 2, kExitInterrupted = 130;
 
 // The exit status, if the command line is wrong or only asks for help.
 inline std::optional<int> parse_arguments(CLI::App& app, int argc, char** argv) {
+  app.set_version_flag("--version", app.get_name() + " " + kVersion);
   try {
     app.parse(argc, argv);
     return std::nullopt;

@@ -9,6 +9,8 @@
 
 namespace lazygrad::onnx {
 
+using namespace internal::onnx;  // NOLINT(google-build-using-namespace): the messages.
+
 inline constexpr int kNewestOpset = 23, kExportedOpset = 17;
 
 // The graph has the entry "predict". External data is read only from within `folder`.

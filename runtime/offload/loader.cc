@@ -17,23 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<fs::path> plugin_folders() {
-  std::vector<fs::path> folders;
-  if (const char* const given = secure_getenv("LAZYGRAD_PLUGIN_PATH")) {
-    for (const auto folder : absl::StrSplit(given, ':', absl::SkipEmpty()))
-      folders.emplace_back(std::string(folder));
-  }
-  if (Dl_info library; dladdr(reinterpret_cast<void*>(&plugin_folders), &library) != 0 &&
-                       std::string_view(library.dli_fname).find(".so") != std::string_view::npos)
-    folders.push_back(fs::path(library.dli_fname).replace_filename("lazygrad"));
-  std::error_code ignored;
-  const fs::path program = fs::read_symlink("/proc/self/exe", ignored);
-  folders.insert(folders.end(), {program.parent_path() / "../lib/lazygrad",
-                                 program.string() + ".runfiles/lazygrad/plugins",
-                                 "/usr/local/lib/lazygrad", "/usr/lib/lazygrad"});
-  return folders;
-}
-
 std::map<std::string, fs::path> installed_plugins() {
   std::map<std::string, fs::path> plugins;
   std::error_code ignored;
@@ -98,6 +81,23 @@ absl::StatusOr<std::vector<PluginDevice>> devices_of(const std::string& plugin_n
 }
 
 }  // namespace
+
+std::vector<fs::path> plugin_folders() {
+  std::vector<fs::path> folders;
+  if (const char* const given = secure_getenv("LAZYGRAD_PLUGIN_PATH")) {
+    for (const auto folder : absl::StrSplit(given, ':', absl::SkipEmpty()))
+      folders.emplace_back(std::string(folder));
+  }
+  if (Dl_info library; dladdr(reinterpret_cast<void*>(&plugin_folders), &library) != 0 &&
+                       std::string_view(library.dli_fname).find(".so") != std::string_view::npos)
+    folders.push_back(fs::path(library.dli_fname).replace_filename("lazygrad"));
+  std::error_code ignored;
+  const fs::path program = fs::read_symlink("/proc/self/exe", ignored);
+  folders.insert(folders.end(), {program.parent_path() / "../lib/lazygrad",
+                                 program.string() + ".runfiles/lazygrad/plugins",
+                                 "/usr/local/lib/lazygrad", "/usr/lib/lazygrad"});
+  return folders;
+}
 
 absl::StatusOr<std::vector<DeviceRequest>> parse_devices(const std::string& text) {
   std::vector<DeviceRequest> requests;

@@ -1,12 +1,15 @@
 // Finds plugins, and the devices that they have.
 #pragma once
 
+#include <filesystem>
 #include <map>
 
 #include "lazygrad/plugin.h"
 #include "lazygrad/runtime/devices.h"
 
 namespace lazygrad {
+
+std::vector<std::filesystem::path> plugin_folders();  // In the order of searching.
 
 // One item of SessionOptions::device, with the settings that follow it.
 struct DeviceRequest {

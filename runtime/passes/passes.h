@@ -8,6 +8,11 @@
 
 namespace lazygrad {
 
+// For one of several ranks. The roots from `first_update` on are updates. Sends the gradients under
+// them, and those that would still differ between ranks, through a call of kAveragingKernel.
+inline constexpr char kAveragingKernel[] = "lazygrad/average";
+Nodes average_over_ranks(const Graph& graph, const Values& roots, size_t first_update, int rank);
+
 // Makes one loop of scans that differ only in what they record, as differentiating leaves them.
 Nodes merge_scans(const Graph& graph, const Values& roots);
 

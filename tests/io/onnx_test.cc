@@ -120,10 +120,9 @@ TEST(Onnx, EachOpComesBackOrIsRefusedByName) {
         EXPECT_TRUE(is_near(found[name], y.to_vector<double>(), {1e-5, 1})) << name;
     }
   }
-  EXPECT_THAT(refused,
-              testing::ElementsAre("atan2", "cumprod", "eye", "index_add", "linalg_cholesky",
-                                   "linalg_log_determinant", "linalg_solve", "random",
-                                   "random_choice", "random_dropout_with_mask"));
+  EXPECT_THAT(refused, testing::ElementsAre("atan2", "cumprod", "eye", "linalg_cholesky",
+                                            "linalg_log_determinant", "linalg_solve", "random",
+                                            "random_choice", "random_dropout_with_mask"));
 }
 
 class OnnxModel : public testing::Test {

@@ -27,7 +27,7 @@ class Passes : public testing::Test {
     return ops_of(to_values(pass(g, to_values(roots), more...)));
   }
   Nodes expanded(const Nodes& roots) {
-    return expand_composites(g, to_values(roots), [](const NodeData&) { return false; });
+    return expand_composites(g, to_values(roots), [](const NodePtr&) { return false; });
   }
 
   Graph g;
@@ -47,7 +47,7 @@ TEST_F(Passes, ExpandLeavesPrimitivesAndWhatADeviceTakes) {
   EXPECT_EQ(ops_of(to_values(expanded({square(reduce_mean(x))}))),
             "reduce_sum divide reshape multiply");
   EXPECT_EQ(
-      after(expand_composites, {softplus(x)}, [](const NodeData& node) { return node.is("relu"); }),
+      after(expand_composites, {softplus(x)}, [](const NodePtr& node) { return node->is("relu"); }),
       "relu abs negative exp log1p add");
 }
 
