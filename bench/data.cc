@@ -1,4 +1,4 @@
-// Times reading a table, and what fit adds to the bare steps of the mlp workload.
+// Times reading the table given, or else what fit adds to the bare steps of the mlp workload.
 #include "absl/strings/str_format.h"
 #include "bench/timing.h"
 #include "lazygrad/lazygrad.h"
@@ -6,8 +6,11 @@
 namespace lg = lazygrad;
 
 int main(int argc, char** argv) {
-  if (argc > 1)
-    absl::PrintF("load_table: %.2f s\n", seconds_for([&] { lg::load_table(argv[1]).value(); }));
+  if (argc > 1) {
+    absl::PrintF("load_table: %.3f s\n",
+                 seconds_per_call([&] { lg::load_table(argv[1]).value(); }, 2));
+    return 0;
+  }
 
   constexpr int64_t kSteps = 200, kBatch = 64, kEpochs = 5;
   const lg::Graph g;

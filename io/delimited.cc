@@ -8,7 +8,6 @@
 #include <cmath>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/charconv.h"
 #include "absl/strings/str_replace.h"
 #include "lazygrad/graph/status.h"
 
@@ -78,11 +77,8 @@ bool split_if_plain(std::string_view line, char delimiter, std::vector<std::stri
 std::optional<Number> parse_plain(std::string_view text) {
   const char* const end = text.end();
   double real = 0;
-  const auto [stop, error] = std::from_chars(text.begin(), end, real);
-  if (error == std::errc::result_out_of_range)
-    absl::from_chars(text.begin(), end, real);  // This saturates.
   std::optional<Number> number;
-  if (stop != end || text.empty()) return number;
+  if (!parse_plain_real(text, real)) return number;
   number.emplace().real = real;
   if (std::abs(real) < 0x1p53 && real != static_cast<double>(static_cast<int64_t>(real)))
     return number;

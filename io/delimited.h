@@ -1,6 +1,8 @@
 // Delimited text as rows of cells, and cells as numbers.
 #pragma once
 
+#include <fast_float/fast_float.h>
+
 #include <functional>
 #include <optional>
 #include <span>
@@ -26,6 +28,11 @@ struct Number {
 };
 // The other of '.' and ',' may group thousands, as may spaces and apostrophes.
 std::optional<Number> parse_number(std::string_view cell, char decimal_mark);
+// The common case of that, at full speed.
+inline bool parse_plain_real(std::string_view cell, double& real) {
+  const auto [stop, error] = fast_float::from_chars(cell.begin(), cell.end(), real);
+  return stop == cell.end() && error != std::errc::invalid_argument;  // Out of range, it saturates.
+}
 bool is_missing(std::string_view cell);  // Empty, or a mark such as NA.
 
 // Whether a spreadsheet would take it for a formula, or it is such a word after apostrophes.

@@ -70,6 +70,11 @@ struct Stretch {
                        "' ", problem);
       };
       Column& column = columns[i];
+      if (double real = 0;
+          column.is_real && dialect.decimal_mark == '.' && parse_plain_real(cells[i], real)) {
+        column.cells[column.size++] = std::bit_cast<int64_t>(real);
+        continue;
+      }
       column.is_filled = column.is_filled || !cells[i].empty();
       if (!dialect.is_numeric[i]) {
         if (numbers_only)
@@ -174,8 +179,12 @@ absl::StatusOr<std::vector<Memory>> make_room(std::vector<Stretch>& stretches, i
                      std::min(stretch.lines + stretch.returns, std::ssize(stretch.text) / width));
   }
   std::vector<Memory> columns(width);
-  for (Memory& memory : columns) {
-    LG_ASSIGN_OR_RETURN(memory, allocate(starts.back() * sizeof(int64_t)));
+  for (int64_t stagger = 0; Memory & memory : columns) {
+    // Large blocks all start at the same place in a page, and would fight over one set of the
+    // cache.
+    stagger = starts.back() < 1 << 14 ? 0 : (stagger + kAlignment) % 4096;
+    LG_ASSIGN_OR_RETURN(const Memory block, allocate(stagger + starts.back() * sizeof(int64_t)));
+    memory = Memory(block, block.get() + stagger);
     for (size_t i = 0; i < stretches.size(); ++i)
       stretches[i].columns.push_back({reinterpret_cast<int64_t*>(memory.get()) + starts[i]});
   }

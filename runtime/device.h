@@ -1,6 +1,7 @@
 // What the scheduler asks of a device.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,6 +19,9 @@ struct Part {
   // For each result, the parameter whose buffer it replaces, or -1. Empty if none does.
   std::vector<int> overwrites = {};
   KernelLog* log = nullptr;  // If set, lists the kernels and times them.
+  // If set, gives a dense copy of a variable's elements in that order, or an error. Each launch
+  // finds the copy up to date.
+  std::function<Tensor(const NodePtr& variable, const Layout& order)> kept_copy = {};
 
   int overwritten_by(size_t result) const { return overwrites.empty() ? -1 : overwrites[result]; }
 };

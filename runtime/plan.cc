@@ -182,6 +182,7 @@ absl::StatusOr<Plan> Planner::plan(const Graph& graph, const StoredEntry& entry,
                                    KernelLog* log, const Averaging* averaging) const {
   LG_RETURN_IF_ERROR(places->check_pins(graph));
   Targets targets{.accelerators = places->has_accelerators() ? places.get() : nullptr};
+  targets.keeps_copies = !options.memory_limit_bytes;
   if (!places->is_host_reference()) targets.host.push_back(cpu_.get());
   if (places->is_host_reference() || options.allow_fallback || places->has_accelerators())
     targets.host.push_back(reference_.get());
@@ -219,6 +220,13 @@ absl::StatusOr<Plan> Planner::plan_on(const Targets& targets, const SessionOptio
   LG_ASSIGN_OR_RETURN(Part whole, function_of_leaves(graph, entry, roots, plan));
   whole.log = log;
   const Scheduler scheduler{targets.host, how.kernels, how.reuse_buffers};
+  if (targets.keeps_copies && plan.updated.empty()) {
+    whole.kept_copy = [&](const NodePtr& variable, const Layout& order) {
+      const std::shared_ptr<KeptCopy> kept = kept_copies_.of(variable, order);
+      if (kept->copy.status().ok()) plan.kept_copies.push_back(kept);
+      return kept->copy;
+    };
+  }
   if (targets.accelerators == nullptr) {
     LG_ASSIGN_OR_RETURN(plan.executable, scheduler.compile(whole));
     return plan;

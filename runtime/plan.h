@@ -4,6 +4,7 @@
 #include "lazygrad/graph/graph_state.h"
 #include "lazygrad/graph/thread_pool.h"
 #include "lazygrad/runtime/device.h"
+#include "lazygrad/runtime/kept_copies.h"
 #include "lazygrad/runtime/offload/places.h"
 #include "lazygrad/runtime/session.h"
 
@@ -17,6 +18,7 @@ struct Plan {
   bool draws = false;  // Whether it reads the run count. Its buffer is there either way.
   std::vector<std::pair<std::string, Type>> outputs;
   std::vector<size_t> updated;  // Places in `variables`.
+  KeptCopyList kept_copies;     // To refresh before each launch.
 
   std::unique_ptr<Executable> executable;
   int64_t output_bytes() const;
@@ -47,6 +49,7 @@ class Planner {
     std::vector<const Device*> host;  // Each node goes to the first that takes it.
     Places* accelerators = nullptr;
     std::optional<int> rank = {};  // If it averages with others.
+    bool keeps_copies = false;
   };
 
   Planner(SessionOptions options, std::unique_ptr<Places> places);
@@ -54,6 +57,7 @@ class Planner {
                                const Graph& graph, const StoredEntry& entry, const Sizes& sizes,
                                KernelLog* log) const;
 
+  mutable KeptCopies kept_copies_;
   ThreadPool pool_;
   std::unique_ptr<Device> cpu_, reference_;
 };

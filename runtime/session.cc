@@ -119,6 +119,7 @@ absl::Status Session::set_variables(const Tensors& values) {
     value.copy_to(home, value.dtype());
     state_->planner->places->note_written(home);
   }
+  ++state_->version;
   if (!checked.empty()) state_->graph.state().trained = true;
   return absl::OkStatus();
 }

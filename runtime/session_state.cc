@@ -221,11 +221,18 @@ absl::Status SessionState::launch(const ReadyPlan& ready, const Tensor* const* i
   LG_RETURN_IF_ERROR(Running::refuse_if_within(this));
   const Running running(this);
   const bool updates = !ready.plan.updated.empty();
+  const auto refresh_copies = [&] {
+    for (const auto& kept : ready.plan.kept_copies)
+      kept->refresh(values.at(kept->variable.get()), version);
+  };
   if (!updates && !ready.plan.draws) {
     const std::shared_lock lock(values_mutex);
+    refresh_copies();
     return launch_plan(ready, inputs, outputs, 0, workspace);
   }
   const std::unique_lock lock(values_mutex);
+  refresh_copies();
+  if (updates) ++version;
   LG_RETURN_IF_ERROR(
       launch_plan(ready, inputs, outputs, ready.plan.draws ? *ready.run_count : 0, workspace));
   if (ready.plan.draws) ++*ready.run_count;

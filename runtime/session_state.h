@@ -58,6 +58,7 @@ struct SessionState {
   // Runs that change something hold this alone.
   mutable std::shared_mutex values_mutex;
   NodeMap<Tensor> values;
+  int64_t version = 0;  // Goes up when they change.
   std::atomic<int64_t> variable_bytes = 0;
   ByName<int64_t> run_counts;
 

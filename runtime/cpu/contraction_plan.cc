@@ -166,4 +166,27 @@ ContractionPlan plan_contraction(const Labels& labels, const Layout& first, cons
   return best;
 }
 
+std::optional<PackedPlan> plan_packed_contraction(const Labels& labels, const Layout& first,
+                                                  const Layout& second,
+                                                  const MatmulKernels& kernels, const Layout& c,
+                                                  bool swapped) {
+  const Side sides[] = {{labels.a, first}, {labels.b, second}};
+  ContractionPlan plan = consider({Form::panels, swapped}, false, sides[swapped ? 1 : 0],
+                                  sides[swapped ? 0 : 1], {labels.result, c}, true, {}, kernels);
+  const int64_t width = plan.vectors * kernels.lanes, depth = plan.depth.count(),
+                panels = plan.columns.count() / width;
+  if (plan.batch.count() > 1 || plan.depth.b.rank() > 1 || plan.columns.b.rank() > 1 ||
+      plan.columns.count() % width != 0)
+    return std::nullopt;
+  const int64_t step = plan.columns.b.strides[0];
+  const Layout order = {{panels, depth, width}, {step * width, plan.depth.b.strides[0], step}};
+  plan.columns.a = {{panels, width}, {0, 0}};
+  plan.columns.b = {{panels, width}, {depth * width, 1}};
+  plan.columns.c = {{panels, width}, {width, 1}};
+  plan.depth.b.strides = {width};
+  plan.packs_b = false;
+  plan.streams_b = true;
+  return PackedPlan{plan, order};
+}
+
 }  // namespace lazygrad::cpu

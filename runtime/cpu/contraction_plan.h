@@ -24,7 +24,8 @@ struct ContractionPlan {
   Ints c_order = {};     // Empty for row-major.
   AxisGroup batch = {}, rows = {}, columns = {}, depth = {};
   bool packs_a = false, packs_b = false;  // Whether each block or panel is copied before use.
-  int64_t vectors = 1;                    // In a whole panel.
+  bool streams_b = false;  // Whether each panel is one stretch of memory, to fetch ahead.
+  int64_t vectors = 1;     // In a whole panel.
   double cycles = 0;
 };
 
@@ -33,6 +34,16 @@ struct ContractionPlan {
 ContractionPlan plan_contraction(const Labels& labels, const Layout& first, const Layout& second,
                                  const MatmulKernels& kernels, const std::optional<Layout>& c,
                                  int taps = 0);
+
+// The same as panels, for a copy of b with its elements in `order`, where that fills whole panels.
+struct PackedPlan {
+  ContractionPlan plan;
+  Layout order;
+};
+std::optional<PackedPlan> plan_packed_contraction(const Labels& labels, const Layout& first,
+                                                  const Layout& second,
+                                                  const MatmulKernels& kernels, const Layout& c,
+                                                  bool swapped);
 
 inline constexpr int64_t kPanelDepth = 288, kDotDepth = 1024;  // Per pass, to stay in the cache.
 

@@ -124,6 +124,7 @@ class Contraction {
   void prepare_panels(const ContractionPlan& plan) {
     a_depth_ = plan.depth.a.offsets();
     b_depth_ = plan.depth.b.offsets();
+    streams_b_ = plan.streams_b;
     is_depth_even_ = plan.depth.b.rank() == 1;
     const int64_t depth = plan.depth.count(), passes = divide_up(depth, kPanelDepth),
                   lanes = kernels_.lanes;
@@ -195,6 +196,11 @@ class Contraction {
         job.b = scratch;
         job.b_depth = packed_depth_[panel->vectors].data();
       }
+      if (streams_b_ && strip + 1 < at.end_strip) {
+        job.ahead = at.b + (b_.columns[run + 1] + b_depth_[k]) * size_;
+        job.ahead_per_row =
+            round_up(divide_up(depth * job.columns * size_, at.tiling.rows), kAlignment);
+      }
       at.tiling.run(job, [&](int64_t rows) { return kernels_.panel[rows][panel->vectors]; });
       if (panel++ == &panels_.back()) {
         panel = panels_.data();
@@ -253,7 +259,7 @@ class Contraction {
   std::vector<Panel> panels_;
   Instruction pack_a_;
   int64_t panel_bytes_ = 0, block_bytes_ = 0;
-  bool is_depth_even_ = false, packs_by_row_ = false;
+  bool streams_b_ = false, is_depth_even_ = false, packs_by_row_ = false;
 
   std::vector<Segment> segments_;
   bool is_contiguous_ = false;
@@ -300,9 +306,32 @@ void emit_contraction(const Lowered& op, const ContractionPlan& plan, const Arra
                   joined(op.x, {b, c}), std::move(step), scratch_bytes);
 }
 
+// Large weights that the run only reads are packed into panels once, and not in every run.
+std::optional<Array> multiply_by_kept_panels(const Lowered& op, size_t weights) {
+  constexpr int64_t kLeastBytes = 256 << 10, kLeastRows = 8;
+  const Value& b = op.node.operands[weights];
+  if (!op.part.kept_copy || !b.node->is("variable") || type_of(b).byte_size() < kLeastBytes)
+    return std::nullopt;
+  const Layout dense = Layout::dense(op.node.shape().sizes());
+  std::optional<PackedPlan> packed =
+      plan_packed_contraction(labels_of(op.node), op.x[0].layout, op.x[1].layout,
+                              find_matmul_kernels(b.dtype()), dense, weights == 0);
+  if (!packed || packed->plan.rows.count() < kLeastRows) return std::nullopt;
+  const Tensor kept = op.part.kept_copy(b.node, packed->order);
+  if (!kept.status().ok()) return std::nullopt;
+  Lowered on_panels = op;
+  on_panels.x[weights] = op.program.constant(kept);
+  const Array c = op.dense_result();
+  emit_contraction(on_panels, packed->plan, c);
+  return c;
+}
+
 }  // namespace
 
 Arrays lower_contract(const Lowered& op) {
+  for (const size_t weights : {1, 0}) {
+    if (const std::optional<Array> c = multiply_by_kept_panels(op, weights)) return {*c};
+  }
   const DType dtype = op.node.dtype();
   const auto plan_for = [&](const std::optional<Layout>& c) {
     return plan_contraction(labels_of(op.node), op.x[0].layout, op.x[1].layout,

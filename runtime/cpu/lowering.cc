@@ -149,7 +149,7 @@ class Lowering {
   }
 
   void lower_node(const NodeData& node, const Values& values) {
-    Lowered op{program_, node};
+    Lowered op{program_, part_, node};
     for (const Value& operand : node.operands) op.x.push_back(arrays_.at(operand));
     for (const Value& value : values) {
       const auto found = destinations_.find(value);

@@ -59,9 +59,11 @@ struct Rows {
   absl::Status check(const Frame& frame) const {
     const int64_t* const values = frame.at<int64_t>(indices);
     const int64_t count = sizes.outer / sizes.outer_per_batch * sizes.picks;
-    const bool is_in_range = std::all_of(
-        values, values + count, [&](int64_t i) { return i >= -sizes.size && i < sizes.size; });
-    return is_in_range ? absl::OkStatus() : explain(frame);
+    int64_t signs = 0;  // No branch, so that it runs in vectors.
+    const int64_t size = sizes.size;
+#pragma omp simd reduction(| : signs)
+    for (int64_t i = 0; i < count; ++i) signs |= (values[i] + size) | (size - 1 - values[i]);
+    return signs >= 0 ? absl::OkStatus() : explain(frame);
   }
 
   // Calls f(offset in x, offset in the gathered array) for the gathered rows from begin to end.
@@ -91,9 +93,12 @@ Arrays lower_gather(const Lowered& op) {
       const int64_t inner = rows.sizes.inner, count = rows.sizes.outer * rows.sizes.picks;
       frame.share(count, count * (4 + inner / 4),
                   [&, in = frame.at<T>(x), out = frame.at<T>(y)](int64_t begin, int64_t end, int) {
+                    if (inner == 1)
+                      return rows.for_each(frame, begin, end, [=](int64_t from, int64_t to) {
+                        std::memcpy(out + to, in + from, sizeof(T));
+                      });
                     rows.for_each(frame, begin, end, [=](int64_t from, int64_t to) {
-                      inner == 1 ? std::memcpy(out + to, in + from, sizeof(T))
-                                 : std::memcpy(out + to, in + from, inner * sizeof(T));
+                      std::memcpy(out + to, in + from, inner * sizeof(T));
                     });
                   });
       return absl::OkStatus();
@@ -122,6 +127,9 @@ Arrays lower_index_add(const Lowered& op) {
         frame.share(
             outer, outer * picks * (4 + inner / 4),
             [&, in = frame.at<T>(updates), out = frame.at<T>(y)](int64_t begin, int64_t end, int) {
+              if (inner == 1)
+                return rows.for_each(frame, begin * picks, end * picks,
+                                     [=](int64_t to, int64_t from) { out[to] += in[from]; });
               rows.for_each(frame, begin * picks, end * picks, [&](int64_t to, int64_t from) {
                 std::byte* const bases[] = {reinterpret_cast<std::byte*>(out + to),
                                             reinterpret_cast<std::byte*>(in + from)};

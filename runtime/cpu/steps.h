@@ -9,6 +9,7 @@ namespace lazygrad::cpu {
 // asked for one copies the result there otherwise.
 struct Lowered {
   ProgramBuilder& program;
+  const Part& part;
   const NodeData& node;
   std::vector<Array> x;
   std::vector<std::optional<Array>> destinations;

@@ -155,5 +155,21 @@ TEST(Threads, X9_FollowTheQuotaAndTheAffinityMask) {
   }));
 }
 
+TEST(Cpu, PackedWeightsFollowTheirVariable) {
+  const Graph g;
+  const Node w = given(g, random_tensor({300, 256}, 1)), x = given(g, random_tensor({50, 300}, 2));
+  g.add_entry("predict", {.outputs = {{"y", matmul(x, w) + select(w, 0, 0)},
+                                      {"z", linear(matmul(x, w), slice(w, 0, 0, 256))}}});
+  g.add_entry("change", {.updates = {{w, sin(w)}}});
+  Session cpu = Session::create(g).value(),
+          reference = Session::create(g, {.device = "reference"}).value();
+  for (int round = 0; round < 3; ++round) {
+    EXPECT_OK(compare(cpu.run("predict").value(), reference.run("predict").value(), DType::f32));
+    for (Session* session : {&cpu, &reference})
+      ASSERT_OK(round == 0 ? session->run("change").status()
+                           : session->set_variables({{w.name(), random_tensor(w.shape(), 3)}}));
+  }
+}
+
 }  // namespace
 }  // namespace lazygrad

@@ -66,6 +66,8 @@ struct PanelJob : JobRows {
   const void* b;
   const int64_t *a_depth, *b_depth;
   int64_t depth, columns, d_step;
+  const std::byte* ahead = nullptr;  // To prefetch, this many bytes of it with each row.
+  int64_t ahead_per_row = 0;
 };
 
 // out[k * width + j] = b[b_depth[k] + j * column_stride].

@@ -36,6 +36,8 @@ void multiply_panel(const PanelJob& job, int64_t begin, int64_t end) {
   const int64_t last = HWY_MAX(job.columns - lanes, 0);
   const auto column = [last](int v) { return v + 1 < vectors ? v * lanes : last; };
   for (int64_t first = begin; first < end; first += rows) {
+    for (int64_t at = first * job.ahead_per_row; at < (first + rows) * job.ahead_per_row; at += 64)
+      __builtin_prefetch(job.ahead + at, 0, 2);
     const T* a[rows];
     V totals[rows][vectors];
 #pragma GCC unroll 8
