@@ -21,6 +21,7 @@ struct Model {
   Node index(const char* name, Shape shape) const {
     return g.input(name, DType::i64, std::move(shape));
   }
+  int64_t batch(int64_t otherwise) const { return sizes.empty() ? otherwise : sizes[0]; }
   static int64_t width(const Node& x) { return x.shape()[-1].size(); }
   static int64_t channels(const Node& x) { return x.shape()[1].size(); }
 
@@ -80,18 +81,18 @@ Node mlp(Model& m) {
 }
 
 Node lenet(Model& m) {
-  Node x = max_pool2d(relu(m.conv(m.real("x", {64, 1, 28, 28}), 6, 5)), 2);
+  Node x = max_pool2d(relu(m.conv(m.real("x", {m.batch(64), 1, 28, 28}), 6, 5)), 2);
   x = max_pool2d(relu(m.conv(x, 16, 5)), 2);
   return m.classify(m.stack(flatten(x, 1), {120, 84, 10}, relu));
 }
 
 Node lstm(Model& m) {
-  const Node x = m.embed(m.index("x", {32, 32}), 64, 32);
+  const Node x = m.embed(m.index("x", {m.batch(32), 32}), 64, 32);
   return m.classify(m.dense(nn::Lstm(m.g, m.next(), 32, 64)(x).outputs, 64));
 }
 
 Node gpt(Model& m) {
-  Node x = m.embed(m.index("x", {16, 64}), 64, 64);
+  Node x = m.embed(m.index("x", {m.batch(16), 64}), 64, 64);
   x += m.embed(arange(m.g, 64), 64, 64);
   for (int block = 0; block < 2; ++block) {
     x += m.self_attention(m.norm(x), 4, true, false);
@@ -101,7 +102,7 @@ Node gpt(Model& m) {
 }
 
 Node pinn(Model& m) {
-  const Node x = m.real("x", {256, 1}), u = m.stack(x, {32, 32, 32, 1}, tanh);
+  const Node x = m.real("x", {m.batch(256), 1}), u = m.stack(x, {32, 32, 32, 1}, tanh);
   return reduce_mean(square(slope(slope(u, x), x) + u - sin(x)));
 }
 

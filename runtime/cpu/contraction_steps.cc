@@ -124,6 +124,7 @@ class Contraction {
   void prepare_panels(const ContractionPlan& plan) {
     a_depth_ = plan.depth.a.offsets();
     b_depth_ = plan.depth.b.offsets();
+    is_a_even_ = plan.depth.a.rank() == 1;
     streams_b_ = plan.streams_b;
     is_depth_even_ = plan.depth.b.rank() == 1;
     const int64_t depth = plan.depth.count(), passes = divide_up(depth, kPanelDepth),
@@ -196,10 +197,13 @@ class Contraction {
         job.b = scratch;
         job.b_depth = packed_depth_[panel->vectors].data();
       }
-      if (streams_b_ && strip + 1 < at.end_strip) {
-        job.ahead = at.b + (b_.columns[run + 1] + b_depth_[k]) * size_;
-        job.ahead_per_row =
-            round_up(divide_up(depth * job.columns * size_, at.tiling.rows), kAlignment);
+      if (streams_b_)
+        job.ahead = strip + 1 < at.end_strip ? b_.columns[run + 1] - b_.columns[run] : 0;
+      if (depth > 1 && is_a_even_ && (is_depth_even_ || panel->packs)) {
+        job.a_step = job.a_depth[1] - job.a_depth[0];
+        job.b_step = job.b_depth[1] - job.b_depth[0];
+      } else {
+        job.a_step = 0;
       }
       at.tiling.run(job, [&](int64_t rows) { return kernels_.panel[rows][panel->vectors]; });
       if (panel++ == &panels_.back()) {
@@ -259,7 +263,7 @@ class Contraction {
   std::vector<Panel> panels_;
   Instruction pack_a_;
   int64_t panel_bytes_ = 0, block_bytes_ = 0;
-  bool streams_b_ = false, is_depth_even_ = false, packs_by_row_ = false;
+  bool streams_b_ = false, is_a_even_ = false, is_depth_even_ = false, packs_by_row_ = false;
 
   std::vector<Segment> segments_;
   bool is_contiguous_ = false;

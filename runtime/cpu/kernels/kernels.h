@@ -66,8 +66,8 @@ struct PanelJob : JobRows {
   const void* b;
   const int64_t *a_depth, *b_depth;
   int64_t depth, columns, d_step;
-  const std::byte* ahead = nullptr;  // To prefetch, this many bytes of it with each row.
-  int64_t ahead_per_row = 0;
+  int64_t a_step = 0, b_step = 0;  // If a's is not 0, both lists of the depth go in these steps.
+  int64_t ahead = 0;               // If not 0, the first tile prefetches what is that far on in b.
 };
 
 // out[k * width + j] = b[b_depth[k] + j * column_stride].

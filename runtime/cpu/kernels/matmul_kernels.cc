@@ -29,64 +29,97 @@ HWY_NOINLINE void store_narrow(const PanelJob& job, const T* tile, int64_t begin
 }
 
 template <class T, int rows, int vectors>
-void multiply_panel(const PanelJob& job, int64_t begin, int64_t end) {
-  const hn::ScalableTag<T> d;
-  using V = hn::Vec<decltype(d)>;
-  constexpr int64_t lanes = kLanes<T>;
-  const int64_t last = HWY_MAX(job.columns - lanes, 0);
-  const auto column = [last](int v) { return v + 1 < vectors ? v * lanes : last; };
-  for (int64_t first = begin; first < end; first += rows) {
-    for (int64_t at = first * job.ahead_per_row; at < (first + rows) * job.ahead_per_row; at += 64)
-      __builtin_prefetch(job.ahead + at, 0, 2);
-    const T* a[rows];
-    V totals[rows][vectors];
-#pragma GCC unroll 8
-    for (int i = 0; i < rows; ++i) {
-      a[i] = static_cast<const T*>(job.a) + job.a_rows[first + i];
-#pragma GCC unroll 8
-      for (int v = 0; v < vectors; ++v) totals[i][v] = hn::Zero(d);
-    }
-    const auto* const panel = static_cast<const T*>(job.b);
-    const int64_t *const a_depth = job.a_depth + job.depth, *const b_depth =
-                                                                job.b_depth + job.depth;
-    int64_t k = -job.depth;
-    do {
-      const int64_t along = a_depth[k];
-      const T* const from = panel + b_depth[k];
-      V b[vectors];
-#pragma GCC unroll 8
-      for (int v = 0; v < vectors; ++v) b[v] = hn::LoadU(d, from + column(v));
-#pragma GCC unroll 8
-      for (int i = 0; i < rows; ++i) {
-        const V factor = hn::Set(d, a[i][along]);
-#pragma GCC unroll 8
-        for (int v = 0; v < vectors; ++v) totals[i][v] = hn::MulAdd(factor, b[v], totals[i][v]);
-      }
-    } while (++k != 0);
+struct Tile {
+  static constexpr int64_t kWidth = kLanes<T>;
+  using D = hn::ScalableTag<T>;
 
-    if (vectors == 1 && job.columns < lanes) {
-      HWY_ALIGN T tile[rows * lanes];
+  HWY_INLINE int64_t column(int v) const { return v + 1 < vectors ? v * kWidth : last; }
+
+  HWY_INLINE void add_products(int64_t along, const T* from) {
+    hn::Vec<D> b[vectors];
 #pragma GCC unroll 8
-      for (int i = 0; i < rows; ++i) hn::Store(totals[i][0], d, tile + i * lanes);
-      store_narrow(job, tile, first, first + rows);
-      continue;
+    for (int v = 0; v < vectors; ++v) b[v] = hn::LoadU(D(), from + column(v));
+#pragma GCC unroll 8
+    for (int i = 0; i < rows; ++i) {
+      const auto factor = hn::Set(D(), a[i][along]);
+#pragma GCC unroll 8
+      for (int v = 0; v < vectors; ++v) totals[i][v] = hn::MulAdd(factor, b[v], totals[i][v]);
     }
-    // Row by row, since the rows of c may overlap.
+  }
+
+  // Row by row, since the rows of c may overlap. `step` is the addend's, or -1 if there is none.
+  template <int step>
+  HWY_INLINE void store(const PanelJob& job, int64_t first) {
     const auto* const addend = static_cast<const T*>(job.d);
-    const int64_t* const d_rows = job.d_rows + first;
-    const bool repeats = job.d_step == 0;
+    const int64_t *const d_rows = job.d_rows + first, *const c_rows = job.c_rows + first;
     T* const c = static_cast<T*>(job.c);
-    const int64_t* const c_rows = job.c_rows + first;
 #pragma GCC unroll 8
     for (int i = 0; i < rows; ++i) {
 #pragma GCC unroll 8
-      for (int v = 0; v < vectors && addend != nullptr; ++v) {
-        totals[i][v] +=
-            repeats ? hn::Set(d, addend[d_rows[i]]) : hn::LoadU(d, addend + d_rows[i] + column(v));
-      }
+      for (int v = 0; v < vectors && step >= 0; ++v)
+        totals[i][v] += step == 0 ? hn::Set(D(), addend[d_rows[i]])
+                                  : hn::LoadU(D(), addend + d_rows[i] + column(v));
       T* const out = c + c_rows[i];
 #pragma GCC unroll 8
-      for (int v = 0; v < vectors; ++v) hn::StoreU(totals[i][v], d, out + column(v));
+      for (int v = 0; v < vectors; ++v) hn::StoreU(totals[i][v], D(), out + column(v));
+    }
+  }
+
+  int64_t last;  // Where the last vector starts.
+  const T* a[rows];
+  hn::Vec<D> totals[rows][vectors];
+};
+
+template <class T, int rows, int vectors>
+void multiply_panel(const PanelJob& job, int64_t begin, int64_t end) {
+  const hn::ScalableTag<T> d;
+  constexpr int64_t lanes = kLanes<T>;
+  for (int64_t first = begin; first < end; first += rows) {
+    Tile<T, rows, vectors> tile;
+    tile.last = vectors == 1 ? 0 : job.columns - lanes;
+#pragma GCC unroll 8
+    for (int i = 0; i < rows; ++i) {
+      tile.a[i] = static_cast<const T*>(job.a) + job.a_rows[first + i];
+#pragma GCC unroll 8
+      for (int v = 0; v < vectors; ++v) tile.totals[i][v] = hn::Zero(d);
+    }
+    const auto* const panel = static_cast<const T*>(job.b);
+    // The loop is so tight that reading offsets from lists costs up to a tenth of its speed.
+    if (const int64_t a_step = job.a_step, b_step = job.b_step; a_step == 0) {
+      const int64_t *const a_depth = job.a_depth + job.depth, *const b_depth =
+                                                                  job.b_depth + job.depth;
+      int64_t k = -job.depth;
+      do tile.add_products(a_depth[k], panel + b_depth[k]);
+      while (++k != 0);
+    } else {
+      const T* from = panel + job.b_depth[0];
+      int64_t along = job.a_depth[0];
+      const int64_t stop = along + a_step * job.depth;
+      if (const int64_t ahead = job.ahead; ahead != 0 && first == 0) {
+        for (; along != stop; along += a_step, from += b_step) {
+#pragma GCC unroll 8
+          for (int line = 0; line < vectors * lanes; line += 64 / sizeof(T))
+            __builtin_prefetch(from + ahead + line, 0, 2);
+          tile.add_products(along, from);
+        }
+      } else {
+        do {
+          tile.add_products(along, from);
+          from += b_step;
+        } while ((along += a_step) != stop);
+      }
+    }
+    if (vectors == 1 && job.columns < lanes) {
+      HWY_ALIGN T narrow[rows * lanes];
+#pragma GCC unroll 8
+      for (int i = 0; i < rows; ++i) hn::Store(tile.totals[i][0], d, narrow + i * lanes);
+      store_narrow(job, narrow, first, first + rows);
+    } else if (job.d == nullptr) {
+      tile.template store<-1>(job, first);
+    } else if (job.d_step == 0) {
+      tile.template store<0>(job, first);
+    } else {
+      tile.template store<1>(job, first);
     }
   }
 }
