@@ -18,6 +18,7 @@ ABSL_FLAG(int, threads, 1, "0 for all cores");
 ABSL_FLAG(double, seconds, 1, "How long to measure");
 ABSL_FLAG(std::string, export_to, "",
           "Instead of timing, write the weights, batches and first outputs here");
+ABSL_FLAG(int, batch_slices, 0, "Force that many; 1 keeps the batch whole");
 ABSL_FLAG(bool, profile, false, "Print the time of each kernel");
 
 namespace {
@@ -82,7 +83,8 @@ int main(int argc, char** argv) {
   const auto step = [&] { session->run("step", batches[count++ % kBatches]).value(); };
   const double first = seconds_for([&] {
     session = Session::create(graph, {.threads = absl::GetFlag(FLAGS_threads),
-                                      .profile = absl::GetFlag(FLAGS_profile)})
+                                      .profile = absl::GetFlag(FLAGS_profile),
+                                      .batch_slices = absl::GetFlag(FLAGS_batch_slices)})
                   .value();
     step();
   });

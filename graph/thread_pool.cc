@@ -7,7 +7,6 @@
 #include <atomic>
 #include <chrono>
 #include <fstream>
-#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -96,7 +95,7 @@ struct ThreadPool::Workers {
   }
 
   const pid_t process = getpid();
-  std::mutex in_use;
+  std::atomic<bool> in_use = false;
   std::vector<std::thread> threads;
   std::vector<Stretch> stretches;
   const void* task = nullptr;
@@ -121,10 +120,11 @@ ThreadPool::~ThreadPool() {
   for (std::thread& thread : workers_->threads) thread.join();
 }
 
+bool ThreadPool::is_busy() const { return workers_->in_use; }
+
 void ThreadPool::run(int64_t count, const void* task, Call call) {
   Workers& w = *workers_;
-  std::unique_lock lock(w.in_use, std::defer_lock);
-  if (count < 2 || threads_ < 2 || w.process != getpid() || !lock.try_lock()) {
+  if (count < 2 || threads_ < 2 || w.process != getpid() || w.in_use.exchange(true)) {
     for (int64_t index = 0; index < count; ++index) call(task, index, 0);
     return;
   }
@@ -144,6 +144,7 @@ void ThreadPool::run(int64_t count, const void* task, Call call) {
   w.take_tasks(0);
   w.is_open = false;
   while (!spin_until([&] { return w.busy == 0; })) std::this_thread::yield();
+  w.in_use = false;
 }
 
 // Writing the register is slow, so nested scopes only read it.

@@ -20,6 +20,7 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
 
   int threads() const { return threads_; }
+  bool is_busy() const;  // If so, a job would run on its caller alone.
 
   // Calls task(index, thread) for each index, and waits. The caller takes part as thread 0, and
   // works alone while another caller has the workers, or after a fork. Workers treat denormal

@@ -128,13 +128,14 @@ absl::StatusOr<Batches> Batches::create(Session& session, std::string_view entry
   for (const auto& [name, value] : stored->outputs) {
     if (value.shape().rank() == 0) batches.scalars_.push_back(name);
   }
-  const auto [first, end] = team.take_share(0, batches.first_row(1));
-  LG_RETURN_IF_ERROR(batches.bound_for(end - first).status());
+  LG_RETURN_IF_ERROR(batches.bound_for(batches.first_row(1)).status());
   return batches;
 }
 
-absl::StatusOr<Batches::Bound*> Batches::bound_for(int64_t size) {
-  if (const auto found = bound_.find(size); found != bound_.end()) return &found->second;
+absl::StatusOr<Batches::Bound*> Batches::bound_for(int64_t whole_rows) {
+  if (const auto found = bound_.find(whole_rows); found != bound_.end()) return &found->second;
+  const auto [first, end] = team_->own_rows(0, whole_rows);
+  const int64_t size = end - first;
   Tensors feeds, unconverted;
   for (auto dtype = dtypes_.begin(); const auto& [name, column] : data_) {
     unconverted.set(name,
@@ -146,8 +147,8 @@ absl::StatusOr<Batches::Bound*> Batches::bound_for(int64_t size) {
     LG_RETURN_IF_ERROR(given.status());
     ++dtype;
   }
-  LG_ASSIGN_OR_RETURN(BoundEntry entry, session_->bind(entry_, feeds, team_->averaging()));
-  return &bound_.emplace(size, Bound{feeds, unconverted, std::move(entry)}).first->second;
+  LG_ASSIGN_OR_RETURN(BoundEntry entry, session_->bind(entry_, feeds, team_->share_of(whole_rows)));
+  return &bound_.emplace(whole_rows, Bound{feeds, unconverted, std::move(entry)}).first->second;
 }
 
 std::string Batches::fingerprint() const {
@@ -170,9 +171,9 @@ std::string Batches::fingerprint() const {
 }
 
 absl::Status Batches::run(int64_t batch, const Ints& order, std::vector<double>& values) {
-  const auto [first, end] = team_->take_share(first_row(batch), first_row(batch + 1));
+  const auto [first, end] = team_->own_rows(first_row(batch), first_row(batch + 1));
   const int64_t size = end - first;
-  LG_ASSIGN_OR_RETURN(Bound* const bound, bound_for(size));
+  LG_ASSIGN_OR_RETURN(Bound* const bound, bound_for(first_row(batch + 1) - first_row(batch)));
   for (size_t i = 0; i < data_.size(); ++i) {
     const Tensor &column = data_.begin()[i].second,
                  &gathered = bound->unconverted.begin()[i].second;
@@ -189,7 +190,7 @@ absl::Status Batches::run(int64_t batch, const Ints& order, std::vector<double>&
   values.clear();
   for (const std::string& name : scalars_)
     values.push_back(bound->entry.outputs()[name].item<double>());
-  return team_->average(values);
+  return team_->any(false).status();  // A check may have failed after the last exchange.
 }
 
 }  // namespace lazygrad::nn

@@ -34,7 +34,7 @@ class Batches {
   };
   Batches(Session& session, std::string_view entry, Team& team)
       : session_(&session), team_(&team), entry_(entry) {}
-  absl::StatusOr<Bound*> bound_for(int64_t size);
+  absl::StatusOr<Bound*> bound_for(int64_t whole_rows);
 
   Session* session_;
   Team* team_;

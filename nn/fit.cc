@@ -177,8 +177,7 @@ class Training {
   absl::Status with_data_row(const absl::Status& status, int64_t batch, const Ints& order) const {
     const std::string message(status.message());
     const size_t at = message.rfind(" at [");
-    const auto [first, end] =
-        team_.take_share(train_.first_row(batch), train_.first_row(batch + 1));
+    const auto [first, end] = team_.own_rows(train_.first_row(batch), train_.first_row(batch + 1));
     const int64_t row = at == std::string::npos ? -1 : first + std::atoll(&message[at + 5]);
     if (row < 0 || row >= end) return status;
     return {status.code(),

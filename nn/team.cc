@@ -34,23 +34,24 @@ absl::StatusOr<Team> Team::gather() {
       str("training under mpirun needs ", kCollectivesLibrary, ": ", problem));
 }
 
-std::pair<int64_t, int64_t> Team::take_share(int64_t begin, int64_t end) {
-  // Batch norm needs two rows. A rank that is left over runs the first share, and counts for
-  // nothing.
-  const int64_t rows = end - begin, shares = std::clamp<int64_t>(rows / 2, 1, size());
-  const int64_t own = rank() < shares ? rank() : 0;
-  const int64_t first = rows * own / shares, last = rows * (own + 1) / shares;
-  share_ = rank() < shares ? static_cast<double>(last - first) / static_cast<double>(rows) : 0;
-  return {begin + first, begin + last};
+// With more ranks than rows, those left over run the first row, and count for nothing.
+std::pair<int64_t, int64_t> Team::own_rows(int64_t begin, int64_t end) const {
+  const int64_t rows = end - begin, shares = std::min<int64_t>(rows, size()),
+                own = rank() < shares ? rank() : 0;
+  return {begin + rows * own / shares, begin + rows * (own + 1) / shares};
 }
 
 // Every exchange starts with this one of a fixed size, which a rank that has failed can join.
-absl::StatusOr<bool> Team::meet(bool has_failed, bool says) {
+absl::StatusOr<bool> Team::meet(bool has_failed, bool says, int64_t elements) {
   if (mpi_ == nullptr) return says;
-  std::array<float, 2> votes = {has_failed ? 1.0F : 0.0F, says ? 1.0F : 0.0F};
-  mpi_->sum_floats(votes.data(), votes.size());
-  is_over_ = votes[0] > 0;
-  if (is_over_) return absl::AbortedError("another rank has failed");
+  const auto check = static_cast<double>(elements % 10'007);
+  std::array<double, 4> votes = {has_failed ? 1.0 : 0.0, says ? 1.0 : 0.0, check, check * check};
+  mpi_->sum_doubles(votes.data(), votes.size());
+  // Numbers have no variance only if they are all equal.
+  is_over_ = votes[0] > 0 || votes[2] * votes[2] != votes[3] * size();
+  if (is_over_)
+    return votes[0] > 0 ? absl::AbortedError(kAnotherRankFailed)
+                        : absl::InternalError("the ranks are out of step");
   return votes[1] > 0;
 }
 
@@ -61,40 +62,41 @@ absl::Status Team::finish(const absl::Status& own) {
   return own.ok() ? others : own;
 }
 
+// The narrow floats go in one buffer, as f32, and all else in another, as f64.
 template <class T>
-void Team::average_as(std::span<const Tensor> xs, std::span<Tensor> results,
-                      void (*sum)(T*, size_t)) {
+void Team::add_up(std::span<const Tensor> xs, std::span<Tensor> results, bool counts,
+                  void (*sum)(T*, size_t)) {
+  const auto size_here = [](const Tensor& x) {
+    return (is_float(x.dtype()) && x.dtype() != DType::f64) == std::is_same_v<T, float> ? x.size()
+                                                                                        : 0;
+  };
   size_t count = 0;
-  for (const Tensor& x : xs) count += x.size();
+  for (const Tensor& x : xs) count += size_here(x);
   buffer_.resize(std::max(buffer_.size(), count * sizeof(T)));
-  const std::span<T> all(reinterpret_cast<T*>(buffer_.data()), count);
-  for (T* next = all.data(); const Tensor& x : xs)
-    x.copy_to(std::exchange(next, next + x.size()), dtype_of<T>());
-  const auto share = static_cast<T>(share_);
-#pragma omp simd
-  for (size_t i = 0; i < count; ++i) all[i] *= share;
-  if (share == 0) std::ranges::fill(all, 0);
-  sum(all.data(), count);
-  for (T* next = all.data(); Tensor & y : results)
-    Tensor::view(y.shape(), std::exchange(next, next + y.size())).copy_to(y.bytes(), y.dtype());
+  T* const all = reinterpret_cast<T*>(buffer_.data());
+  for (T* next = all; const Tensor& x : xs) {
+    if (size_here(x) > 0) x.copy_to(std::exchange(next, next + x.size()), dtype_of<T>());
+  }
+  if (!counts) std::fill_n(all, count, 0);
+  sum(all, count);
+  for (T* next = all; Tensor & y : results) {
+    if (size_here(y) > 0)
+      Tensor::view(y.shape(), std::exchange(next, next + y.size())).copy_to(y.bytes(), y.dtype());
+  }
 }
 
-Averaging Team::averaging() {
+Share Team::share_of(int64_t whole_rows) {
   if (mpi_ == nullptr) return {};
-  return {rank(), [this](std::span<const Tensor> xs, std::span<Tensor> results) {
-            LG_RETURN_IF_ERROR(any(false).status());
-            const bool is_wide =
-                std::ranges::any_of(xs, [](const Tensor& x) { return x.dtype() == DType::f64; });
-            is_wide ? average_as(xs, results, mpi_->sum_doubles)
-                    : average_as(xs, results, mpi_->sum_floats);
+  const auto ranks = static_cast<int>(std::min<int64_t>(whole_rows, size()));
+  return {rank(), ranks, whole_rows,
+          [this, ranks](std::span<const Tensor> xs, std::span<Tensor> results) {
+            int64_t elements = 0;
+            for (const Tensor& x : xs) elements += x.size();
+            LG_RETURN_IF_ERROR(meet(false, false, elements).status());
+            add_up(xs, results, rank() < ranks, mpi_->sum_floats);
+            add_up(xs, results, rank() < ranks, mpi_->sum_doubles);
             return absl::OkStatus();
           }};
-}
-
-absl::Status Team::average(std::vector<double>& values) {
-  if (mpi_ == nullptr) return absl::OkStatus();
-  Tensor all = Tensor::view({values.size()}, values.data());
-  return averaging().average({&all, 1}, {&all, 1});
 }
 
 absl::Status Team::start(Session& session, const std::string& job) {

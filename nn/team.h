@@ -6,6 +6,8 @@
 
 namespace lazygrad::nn {
 
+inline constexpr char kAnotherRankFailed[] = "another rank has failed";
+
 // Every member makes the same calls, in the same order, until one fails.
 class Team {
  public:
@@ -15,10 +17,9 @@ class Team {
   int rank() const { return mpi_ != nullptr ? mpi_->rank : 0; }
   int size() const { return mpi_ != nullptr ? mpi_->size : 1; }
 
-  // The rows of a batch that this rank runs. Those that follow count by its share of them.
-  std::pair<int64_t, int64_t> take_share(int64_t begin, int64_t end);
-  Averaging averaging();  // For Session::bind.
-  absl::Status average(std::vector<double>& values);
+  // The rows from `begin` to `end` of a batch that this rank runs, and what to bind them with.
+  std::pair<int64_t, int64_t> own_rows(int64_t begin, int64_t end) const;
+  Share share_of(int64_t whole_rows);
 
   // Copies the first rank's variables to the others, if they all give the same `job`.
   absl::Status start(Session& session, const std::string& job);
@@ -28,12 +29,12 @@ class Team {
 
  private:
   explicit Team(const Collectives* mpi) : mpi_(mpi) {}
-  absl::StatusOr<bool> meet(bool has_failed, bool says);
+  absl::StatusOr<bool> meet(bool has_failed, bool says, int64_t elements = 0);
   template <class T>
-  void average_as(std::span<const Tensor> xs, std::span<Tensor> results, void (*sum)(T*, size_t));
+  void add_up(std::span<const Tensor> xs, std::span<Tensor> results, bool counts,
+              void (*sum)(T*, size_t));
 
   const Collectives* mpi_ = nullptr;
-  double share_ = 1;
   bool is_over_ = false;
   std::vector<std::byte> buffer_;
 };

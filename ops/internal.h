@@ -11,7 +11,8 @@ namespace lazygrad {
 // Every random op has the attributes "seed" and "stream" first, and the run count as last operand.
 inline constexpr AttributeSpec kSeed = {"seed", Kind::integer}, kStream = {"stream", Kind::integer};
 Attributes with_new_stream(const Graph& graph, const Attributes& rest);
-Node random_unit(const Call& c, DType dtype, Shape shape);  // From the stream of c's node.
+Node random_unit(const Call& c, DType dtype, Shape shape);           // From the stream of c's node.
+Node run_count_for_index(const Node& run_count, const Node& index);  // One that draws apart.
 // Makes the random nodes built since first_id draw differently for each value of `index`.
 Nodes draw_per_index(const Graph& graph, const Nodes& roots, int64_t first_id, const Node& index);
 bool has_new_draws(const Nodes& roots, int64_t first_id);

@@ -151,10 +151,14 @@ bool has_new_draws(const Nodes& roots, int64_t first_id) {
                      [](const NodePtr& n) { return n->op == &kRunCount; });
 }
 
-Nodes draw_per_index(const Graph& graph, const Nodes& roots, int64_t first_id, const Node& index) {
+Node run_count_for_index(const Node& run_count, const Node& index) {
   // 2^64 over the golden ratio: no small multiple of it is near 0, so small pairs never collide.
   constexpr auto kSpread = static_cast<int64_t>(0x9E3779B97F4A7C15);
-  const Node run = run_count_node(graph) * kSpread + index;
+  return run_count * kSpread + index;
+}
+
+Nodes draw_per_index(const Graph& graph, const Nodes& roots, int64_t first_id, const Node& index) {
+  const Node run = run_count_for_index(run_count_node(graph), index);
   return rewrite(graph, to_values(roots),
                  [&](const NodePtr& node, const Nodes&) {
                    return node->op == &kRunCount ? Nodes{run} : Nodes{};

@@ -91,9 +91,6 @@ constexpr Op kNorm2 = {
     .shape = reduced_floats,
     .expand = [](const Call& c) -> Nodes {
       const Node& x = c.x[0];
-      if (x.dtype() == DType::f32) {
-        return {as_result(c, cast(sqrt(sum_kept(c, square(cast(x, DType::f64)))), DType::f32))};
-      }
       const Node peak = finite_peak(c, abs(x), 1), scale = where(peak > 0, peak, 1);
       return {as_result(c, sqrt(sum_kept(c, square(x / scale))) * scale)};
     },

@@ -3,6 +3,7 @@
 
 #include "lazygrad/graph/build.h"
 #include "lazygrad/graph/memory.h"
+#include "lazygrad/graph/walk.h"
 #include "lazygrad/ops/internal.h"
 #include "lazygrad/runtime/scheduler.h"
 
@@ -11,32 +12,60 @@ namespace {
 
 class Scan : public Executable {
  public:
-  Scan(const NodeData& node, std::unique_ptr<Executable> body)
+  Scan(const NodeData& node, std::unique_ptr<Executable> body, ThreadPool& pool)
       : parts_(node),
         parameters_(std::ssize(node.operands)),
         length_(parts_.xs(node.operands)[0].shape()[0].size()),
-        body_(std::move(body)) {
+        body_(std::move(body)),
+        pool_(pool),
+        lanes_(lanes_for(node)) {
     for (const Value& value : joined(node.regions[0].parameters, node.regions[0].results)) {
       bytes_.push_back(type_of(value).byte_size());
     }
-    workspace_bytes_ = round_up(body_->workspace_bytes(), kAlignment);
+    table_offset_ = round_up(body_->workspace_bytes(), kAlignment);
     for (int64_t i = 0; i < parts_.carries; ++i) {
-      spare_carries_.push_back(workspace_bytes_);
-      workspace_bytes_ += round_up(bytes_[i], kAlignment);
+      spare_carries_.push_back(table_offset_);
+      table_offset_ += round_up(bytes_[i], kAlignment);
     }
+    lane_bytes_ =
+        table_offset_ + round_up(std::ssize(bytes_) * int64_t{sizeof(std::byte*)}, kAlignment);
   }
 
-  int64_t workspace_bytes() const override {
-    return workspace_bytes_ + std::ssize(bytes_) * int64_t{sizeof(std::byte*)};
-  }
+  int64_t workspace_bytes() const override { return lanes_ * lane_bytes_; }
 
   absl::Status launch(std::byte* const* buffers, std::byte* workspace) const override {
-    auto** const table = reinterpret_cast<std::byte**>(workspace + workspace_bytes_);
-    std::copy_n(buffers, bytes_.size(), table);
     for (int64_t i = 0; i < parts_.carries && length_ == 0; ++i) {
       std::copy_n(buffers[i], bytes_[i], buffers[parameters_ + i]);
     }
-    for (int64_t done = 0; done < length_; ++done) {
+    if (lanes_ == 1) return run_steps(0, length_, buffers, workspace);
+    std::mutex mutex;
+    absl::Status failure;  // Only for lack of memory.
+    pool_.run(lanes_, [&](int64_t lane, int) {
+      const absl::Status status = run_steps(length_ * lane / lanes_, length_ * (lane + 1) / lanes_,
+                                            buffers, workspace + lane * lane_bytes_);
+      const std::scoped_lock lock(mutex);
+      failure.Update(status);
+    });
+    return failure;
+  }
+
+ private:
+  // Steps that are independent each go to a thread, unless that would leave most threads idle.
+  int64_t lanes_for(const NodeData& node) const {
+    const auto is_in_turn = [](const NodePtr& part) {
+      return can_fail(*part) && !part->is("scan");
+    };
+    if (parts_.carries > 0 || 3 * length_ < pool_.threads() || length_ < 2 ||
+        std::ranges::any_of(topological_order_with_regions(node.regions[0].results), is_in_turn))
+      return 1;
+    return std::min<int64_t>(length_, pool_.threads());
+  }
+
+  absl::Status run_steps(int64_t first, int64_t last, std::byte* const* buffers,
+                         std::byte* workspace) const {
+    auto** const table = reinterpret_cast<std::byte**>(workspace + table_offset_);
+    std::copy_n(buffers, bytes_.size(), table);
+    for (int64_t done = first; done < last; ++done) {
       // Carries go back and forth between a spare buffer and the result, where the last step lands.
       const bool into_result = (length_ - done) % 2 == 1;
       for (int64_t i = 0; i < parts_.carries; ++i) {
@@ -55,13 +84,14 @@ class Scan : public Executable {
     return absl::OkStatus();
   }
 
- private:
   ScanParts parts_;
   int64_t parameters_, length_;
   std::unique_ptr<Executable> body_;
+  ThreadPool& pool_;
+  int64_t lanes_;
   Ints bytes_;  // Of the body's parameters and results.
   Ints spare_carries_;
-  int64_t workspace_bytes_ = 0;
+  int64_t table_offset_ = 0, lane_bytes_ = 0;
 };
 
 class Cond : public Executable {
@@ -131,6 +161,14 @@ bool is_control(const NodeData& node) {
   return node.is("scan") || node.is("cond") || node.is("call");
 }
 
+Values buffered_operands(const NodeData& control) {
+  Values operands = control.operands;
+  for (Value& operand : operands) {
+    while (operand.node->is("reshape")) operand = Value(operand.node->operands[0]);
+  }
+  return operands;
+}
+
 Compiled compile_control(const Scheduler& scheduler, const Part& whole, const NodePtr& node) {
   KernelRecord* const record =
       whole.log != nullptr ? whole.log->add("host", "control", {node}) : nullptr;
@@ -151,7 +189,7 @@ Compiled compile_control(const Scheduler& scheduler, const Part& whole, const No
     LG_ASSIGN_OR_RETURN(bodies.emplace_back(), std::move(body));
   }
   if (node->is("cond")) return std::make_unique<Cond>(std::move(bodies));
-  return std::make_unique<Scan>(*node, std::move(bodies[0]));
+  return std::make_unique<Scan>(*node, std::move(bodies[0]), scheduler.pool);
 }
 
 }  // namespace lazygrad

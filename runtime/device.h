@@ -37,6 +37,8 @@ class Executable {
 };
 using Compiled = absl::StatusOr<std::unique_ptr<Executable>>;
 
+bool can_fail(const NodeData& primitive);  // On its data, or for a loop or branch, perhaps.
+
 // The error for a node that the device cannot run, and that may not fall back. Its payload under
 // kRefusal is the op's name, a space and the reason.
 inline constexpr char kRefusal[] = "lazygrad/refusal";

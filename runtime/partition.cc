@@ -35,7 +35,7 @@ absl::StatusOr<Partition> partition(const std::vector<NodePtr>& order, const Val
       stage = made.stages.size();
       made.stages.push_back({.control = *it});
       made.stage_of[&node] = stage;
-      for (const Value& operand : node.operands) needs_buffer.insert(operand.node.get());
+      for (const Value& operand : buffered_operands(node)) needs_buffer.insert(operand.node.get());
     } else if (node.op->view == nullptr || needs_buffer.contains(&node)) {
       LG_ASSIGN_OR_RETURN(const size_t device, choose_device(node, devices));
       std::vector<size_t>& own = stages_of_device[device];

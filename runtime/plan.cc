@@ -88,6 +88,15 @@ Pass expansion_for(const Places& places) {
   };
 }
 
+std::vector<Pass> passes_for(const Share& given, const StoredEntry& entry) {
+  BatchShare share{given.rank, given.ranks};
+  for (const NodePtr& input : inputs_of(entry)) {
+    if (input->shape().rank() > 0) share.whole[input->shape()[0].name()] = given.whole_rows;
+  }
+  return {merge_scans,
+          [share](const Graph& g, const Values& v) { return share_batch(g, v, share); }};
+}
+
 std::vector<Pass> passes_for(const Device& host, const Places* accelerators,
                              const SessionOptions& options, const Sizes& sizes, Mode mode,
                              bool has_loops) {
@@ -97,9 +106,7 @@ std::vector<Pass> passes_for(const Device& host, const Places* accelerators,
   };
   const std::vector<Pass> clean_up = {fold_constants, simplify, merge_duplicates};
   const bool offloads = accelerators != nullptr;
-  add(offloads && !options.pins.empty(), {[=](const Graph& g, const Values& v) {
-        return pin_nodes(g, v, [=](const std::string& name) { return accelerators->pin_of(name); });
-      }});
+
   add(true, {merge_scans, [&sizes, mode](const Graph& g, const Values& v) {
                return specialize(g, v, sizes, mode);
              }});
@@ -108,6 +115,8 @@ std::vector<Pass> passes_for(const Device& host, const Places* accelerators,
   add(true, {expansion});
   add(options.optimize, clean_up);
   add(options.optimize && has_loops, joined<Pass>({tighten_loops}, clean_up));
+  add(options.optimize && !offloads && host.name() == "cpu",
+      {[&](const Graph& g, const Values& v) { return slice_batch(g, v, options.batch_slices); }});
   add(offloads, {unroll_scans, saturate_casts, expansion,
                  [](const Graph& g, const Values& v) { return detach_checks(g, v, kHost); }});
   add(offloads && options.optimize, clean_up);
@@ -179,17 +188,17 @@ absl::StatusOr<std::unique_ptr<Planner>> Planner::create(SessionOptions options)
 }
 
 absl::StatusOr<Plan> Planner::plan(const Graph& graph, const StoredEntry& entry, const Sizes& sizes,
-                                   KernelLog* log, const Averaging* averaging) const {
+                                   KernelLog* log, const Share* share) const {
   LG_RETURN_IF_ERROR(places->check_pins(graph));
   Targets targets{.accelerators = places->has_accelerators() ? places.get() : nullptr};
   targets.keeps_copies = !options.memory_limit_bytes;
   if (!places->is_host_reference()) targets.host.push_back(cpu_.get());
   if (places->is_host_reference() || options.allow_fallback || places->has_accelerators())
     targets.host.push_back(reference_.get());
-  if (averaging == nullptr) return plan_on(targets, options, graph, entry, sizes, log);
+  if (share == nullptr) return plan_on(targets, options, graph, entry, sizes, log);
   SessionOptions with_kernel = options;
-  with_kernel.kernels[kAveragingKernel] = averaging->average;
-  targets.rank = averaging->rank;
+  with_kernel.kernels[kRanksKernel] = share->sum;
+  targets.share = share;
   return plan_on(targets, with_kernel, graph, entry, sizes, log);
 }
 
@@ -208,10 +217,11 @@ absl::StatusOr<Plan> Planner::plan_on(const Targets& targets, const SessionOptio
     LG_RETURN_IF_ERROR(add_implied_updates(graph, entry));
   const Device& host = *targets.host[0];
   Values wanted = entry.roots();
-  if (targets.rank) {
-    const Nodes averaged = average_over_ranks(graph, wanted, entry.outputs.size(), *targets.rank);
-    LG_RETURN_IF_ERROR(first_error(averaged));
-    wanted = to_values(averaged);
+  if (targets.accelerators != nullptr && !how.pins.empty())
+    wanted = to_values(
+        pin_nodes(graph, wanted, [&](const std::string& name) { return places->pin_of(name); }));
+  if (targets.share != nullptr) {
+    LG_ASSIGN_OR_RETURN(wanted, run_passes(passes_for(*targets.share, entry), graph, wanted));
   }
   LG_ASSIGN_OR_RETURN(const Values roots, run_passes(passes_for(host, targets.accelerators, how,
                                                                 sizes, mode, has_regions(wanted)),
@@ -219,7 +229,7 @@ absl::StatusOr<Plan> Planner::plan_on(const Targets& targets, const SessionOptio
   Plan plan;
   LG_ASSIGN_OR_RETURN(Part whole, function_of_leaves(graph, entry, roots, plan));
   whole.log = log;
-  const Scheduler scheduler{targets.host, how.kernels, how.reuse_buffers};
+  const Scheduler scheduler{targets.host, how.kernels, pool_, how.reuse_buffers};
   if (targets.keeps_copies && plan.updated.empty()) {
     whole.kept_copy = [&](const NodePtr& variable, const Layout& order) {
       const std::shared_ptr<KeptCopy> kept = kept_copies_.of(variable, order);

@@ -37,7 +37,7 @@ class Planner {
  public:
   static absl::StatusOr<std::unique_ptr<Planner>> create(SessionOptions options);
   absl::StatusOr<Plan> plan(const Graph& graph, const StoredEntry& entry, const Sizes& sizes,
-                            KernelLog* log, const Averaging* averaging = nullptr) const;
+                            KernelLog* log, const Share* share = nullptr) const;
   // Values that need no feeds. They have the same bits whatever the session's device.
   absl::StatusOr<Plan> plan_initial_values(const Graph& graph, const StoredEntry& entry) const;
 
@@ -48,7 +48,7 @@ class Planner {
   struct Targets {
     std::vector<const Device*> host;  // Each node goes to the first that takes it.
     Places* accelerators = nullptr;
-    std::optional<int> rank = {};  // If it averages with others.
+    const Share* share = nullptr;
     bool keeps_copies = false;
   };
 
@@ -58,7 +58,7 @@ class Planner {
                                KernelLog* log) const;
 
   mutable KeptCopies kept_copies_;
-  ThreadPool pool_;
+  mutable ThreadPool pool_;
   std::unique_ptr<Device> cpu_, reference_;
 };
 

@@ -121,7 +121,7 @@ class ScheduleBuilder {
     Values& inputs = stages_[stage].inputs;
     if (const NodePtr& control = partition_.stages[stage].control) {
       for (const Value& result : results_of(control)) buffer_for(result);
-      inputs = control->operands;
+      inputs = buffered_operands(*control);
     } else {
       Values pending;
       for (const Result& result : stages_[stage].results) {

@@ -54,13 +54,12 @@ absl::StatusOr<Tensors> Session::run(std::string_view entry, const Tensors& feed
 }
 
 absl::StatusOr<BoundEntry> Session::bind(std::string_view entry, const Tensors& feeds,
-                                         const Averaging& averaging) {
+                                         const Share& share) {
   auto bound = std::make_unique<BoundEntry::State>();
   bound->session = state_;
   LG_ASSIGN_OR_RETURN(
       bound->ready,
-      state_->prepare({.entry = entry, .averaging = averaging.average ? &averaging : nullptr},
-                      feeds));
+      state_->prepare({.entry = entry, .share = share.sum ? &share : nullptr}, feeds));
   for (const size_t place : bound->ready->feed_places) {
     const Tensor& feed = bound->feeds.emplace_back(feeds.begin()[place].second);
     LG_RETURN_IF_ERROR(bound->dense_feeds.emplace_back(feed.dense()).status());

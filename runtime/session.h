@@ -33,12 +33,15 @@ struct SessionOptions {
   bool reuse_buffers = true;
   std::map<std::string, std::string> pins = {};  // The device for a named node, or for a layer.
   bool verbose = false;  // Logs placements, allocations and transfers to standard error.
+  int batch_slices = 0;  // For finding faults too: 1 keeps batches whole, and more forces slices.
 };
 
-// Makes a bound entry one of several, in as many processes, that run on shares of one batch.
-struct Averaging {
-  int rank = 0;         // Each has its own random draws.
-  Kernel average = {};  // Gets the gradients, and the updates that come straight from the data.
+// Makes a bound entry one of several, in as many processes, that each get some rows of one batch
+// and together compute what one would with them all.
+struct Share {
+  int rank = 0, ranks = 1;
+  int64_t whole_rows = 0;
+  Kernel sum = {};  // Adds each operand up over the ranks.
 };
 
 struct SessionState;
@@ -79,7 +82,7 @@ class Session {
 
   absl::StatusOr<Tensors> run(std::string_view entry, const Tensors& feeds = {});
   absl::StatusOr<BoundEntry> bind(std::string_view entry, const Tensors& feeds,
-                                  const Averaging& averaging = {});
+                                  const Share& share = {});
   absl::StatusOr<Tensor> eval(Node node, const Tensors& feeds = {}, std::optional<Mode> mode = {});
 
   absl::StatusOr<Tensors> variables() const;          // Copies.

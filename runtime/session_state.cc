@@ -159,7 +159,7 @@ absl::StatusOr<std::shared_ptr<const ReadyPlan>> SessionState::prepare(const Req
   if (request.node.node == nullptr) {
     LG_ASSIGN_OR_RETURN(entry, graph.state().find_entry(request.entry));
   }
-  if (request.averaging != nullptr) return compile(*entry, request, feeds);  // It is one caller's.
+  if (request.share != nullptr) return compile(*entry, request, feeds);  // It is one caller's.
   Key bytes;
   LG_RETURN_IF_ERROR(
       append_key(entry ? static_cast<const void*>(entry.get()) : request.node.node.get(), request,
@@ -198,11 +198,11 @@ absl::StatusOr<std::shared_ptr<const ReadyPlan>> SessionState::compile(const Sto
     }
   }
   auto ready = std::make_shared<ReadyPlan>();
-  LG_ASSIGN_OR_RETURN(ready->plan,
-                      planner->plan(graph, entry, sizes, planner->options.profile ? &log : nullptr,
-                                    request.averaging));
-  if (KernelLog listed; planner->options.verbose &&
-                        planner->plan(graph, entry, sizes, &listed, request.averaging).ok())
+  LG_ASSIGN_OR_RETURN(
+      ready->plan,
+      planner->plan(graph, entry, sizes, planner->options.profile ? &log : nullptr, request.share));
+  if (KernelLog listed;
+      planner->options.verbose && planner->plan(graph, entry, sizes, &listed, request.share).ok())
     std::cerr << str("plan of '", escaped(request.entry), "':\n", listed.listing());
   if (!ready->plan.variables.empty()) LG_RETURN_IF_ERROR(initialize_variables());
   LG_RETURN_IF_ERROR(check_memory(ready->workspace_bytes() + ready->plan.output_bytes()));

@@ -25,7 +25,7 @@ struct Request {
   std::string_view entry;
   Value node = {};
   std::optional<Mode> mode = {};
-  const Averaging* averaging = nullptr;
+  const Share* share = nullptr;
 };
 
 struct Workspace {

@@ -21,5 +21,5 @@ folders=$libraries/usr/lib/aarch64-linux-gnu:$libraries/lib/aarch64-linux-gnu
 (($#)) || set -- //tests/{autodiff,graph,nn,ops,random}:all //tests/io:io_test //tests/runtime:runtime_test
 CC=aarch64-linux-gnu-gcc CPLUS_INCLUDE_PATH=$libraries/usr/include/aarch64-linux-gnu \
   bazel --output_base="$base" test --symlink_prefix=/ --test_timeout=3600 --action_env=CPLUS_INCLUDE_PATH \
-  --define=cross=arm64 --linkopt=-L"${folders%:*}" --linkopt=-Wl,-rpath-link,"$folders" \
+  --define=cross=arm64 --linkopt=-fuse-ld=lld --linkopt=-L"${folders%:*}" \
   --run_under="/usr/bin/qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH=$folders" "$@"

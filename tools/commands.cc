@@ -4,6 +4,7 @@
 #include <cmath>
 #include <ostream>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "lazygrad/graph/evaluate.h"
 #include "lazygrad/io/file.h"
@@ -77,6 +78,9 @@ absl::Status train_command(const Command& command) {
                       load_inputs(session.graph(), command.inputs, NewClasses::allowed));
   LG_ASSIGN_OR_RETURN(options.validation, load_inputs(session.graph(), command.validation));
   const absl::Status status = nn::fit(session, data, options).status();
+  // Under mpirun, one rank tells of what concerns them all.
+  const bool is_anothers = absl::EndsWith(status.message(), nn::kAnotherRankFailed);
+  if (is_anothers || (nn::rank() > 0 && absl::IsCancelled(status))) return absl::OkStatus();
   if (!absl::IsCancelled(status)) return status;
   return absl::CancelledError(
       str(status.message(), "; to go on, run the same command on ", command.output.string()));

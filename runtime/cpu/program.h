@@ -52,7 +52,7 @@ struct Frame {
     constexpr int64_t kCyclesPerTask = 10000, kTasksPerThread = 4;
     const int64_t tasks =
         std::min({count, cycles / kCyclesPerTask, kTasksPerThread * pool.threads()});
-    if (tasks < 2 || pool.threads() == 1) return f(int64_t{0}, count, 0);
+    if (tasks < 2 || pool.threads() == 1 || pool.is_busy()) return f(int64_t{0}, count, 0);
     pool.run(tasks, [&](int64_t task, int thread) {
       f(count * task / tasks, count * (task + 1) / tasks, thread);
     });

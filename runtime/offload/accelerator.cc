@@ -5,6 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "lazygrad/graph/build.h"
 #include "lazygrad/io/onnx/model.h"
+#include "lazygrad/runtime/device.h"
 
 namespace lazygrad {
 namespace {
@@ -18,13 +19,6 @@ absl::Status take_limit(std::map<std::string, std::string>& settings, const std:
     return invalid(name, " must be a positive number of bytes, not '", setting.mapped(), "'");
   limit = limit > 0 ? std::min(limit, bytes) : bytes;
   return absl::OkStatus();
-}
-
-// Indices are checked apart, and nothing else on a device may depend on the data being valid.
-bool can_fail(const NodeData& node) {
-  if (node.is("floor_divide") || node.is("remainder") || node.is("pow"))
-    return !is_float(node.dtype());
-  return node.op->fallible && !node.is("gather") && !node.is("index_add");
 }
 
 absl::StatusOr<std::string> as_onnx(const Graph& graph, const Region& function,
@@ -88,7 +82,9 @@ std::optional<std::string> Accelerator::refusal(
     const NodePtr& node, const std::function<bool(const Value&)>& is_scalar) const {
   if (node->is("scan")) return "it cannot be unrolled, and only the host runs loops";
   if (node->is("cond")) return "only the host runs branches; use where";
-  if (can_fail(*node)) return "it can fail, which only the host reports";
+  // Indices are checked apart.
+  if (can_fail(*node) && !node->is("gather") && !node->is("index_add"))
+    return "it can fail, which only the host reports";
   for (const Value& value : joined(node->operands, results_of(node))) {
     const int64_t bytes = type_of(value).byte_size(), limit = info().max_allocation_bytes;
     if (bytes == 0) return "it has an empty value";

@@ -99,13 +99,11 @@ class Placer {
     return best;
   }
 
-  // Not a fallback: users' kernels, empty values, and making an array from scalars alone.
+  // Not a fallback: users' kernels, empty values, and what comes from single numbers alone.
   bool is_for_the_host(const NodeData& node) const {
     const auto is_empty = [](const Value& x) { return bytes_of(x) == 0; };
     return node.is("call") || node.shape().count() == 0 ||
-           std::ranges::any_of(node.operands, is_empty) ||
-           (node.op->view == nullptr &&
-            std::ranges::all_of(node.operands, [&](const Value& x) { return is_scalar(x); }));
+           std::ranges::any_of(node.operands, is_empty) || from_numbers_.contains(&node);
   }
 
   void note_leaf(const NodeData& leaf) {
@@ -124,6 +122,10 @@ class Placer {
       return absl::OkStatus();
     }
     const auto all_operands = [&](auto has) { return std::ranges::all_of(node->operands, has); };
+    if (!node->is("broadcast_to") && all_operands([&](const Value& x) {
+          return x.shape().count() == 1 || from_numbers_.contains(x.node.get());
+        }))
+      from_numbers_.insert(key);
     if (node->pin <= kHost && all_operands([&](const Value& x) { return is_scalar(x); }) &&
         std::ranges::all_of(node->results, [](const Type& y) { return y.shape.count() == 1; })) {
       scalars_.insert(key);
@@ -237,7 +239,7 @@ class Placer {
   const std::vector<NodePtr> order_;
   const Places& places_;
   const bool allow_fallback_;
-  NodeSet needs_buffer_, scalars_, pinned_;
+  NodeSet needs_buffer_, scalars_, from_numbers_, pinned_;
   NodeSet free_;  // Leaves, and what is loose and comes from leaves alone.
   NodeMap<Place> place_of_, variable_pins_;
   NodeMap<Turn> turn_of_;

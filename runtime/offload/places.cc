@@ -8,7 +8,9 @@ absl::StatusOr<Place> Places::find_or_open(const DeviceRequest& request,
                                            const SessionOptions& options) {
   if (request.name == "cpu" || request.name == "reference") {
     if (!request.settings.empty()) return invalid("device '", request.name, "' has no settings");
-    is_host_reference_ = is_host_reference_ || request.name == "reference";
+    if (request.name == "reference" && options.device != "reference")
+      return invalid("'reference' cannot share a graph with other devices");
+    is_host_reference_ = options.device == "reference";
     return kHost;
   }
   LG_ASSIGN_OR_RETURN(PluginDevice device, find_device(request.name));
@@ -38,15 +40,13 @@ absl::StatusOr<std::unique_ptr<Places>> Places::open(const SessionOptions& optio
 }
 
 Place Places::pin_of(std::string_view name) const {
-  // An optimizer names its state OPTIMIZER/VARIABLE/STATE.
-  if (const size_t first = name.find('/'), last = name.rfind('/');
-      first != last && !pins_.contains(name))
-    name = name.substr(first + 1, last - first - 1);
-  for (; !name.empty();
-       name = name.substr(0, name.find('.') == std::string_view::npos ? 0 : name.rfind('.'))) {
-    if (const auto found = pins_.find(name); found != pins_.end()) return found->second;
+  for (std::string_view front = name; !front.empty();
+       front = front.substr(0, front.find('.') == std::string_view::npos ? 0 : front.rfind('.'))) {
+    if (const auto found = pins_.find(front); found != pins_.end()) return found->second;
   }
-  return kNoPin;
+  // An optimizer names its state OPTIMIZER/VARIABLE/STATE.
+  const size_t first = name.find('/'), last = name.rfind('/');
+  return first != last ? pin_of(name.substr(first + 1, last - first - 1)) : kNoPin;
 }
 
 absl::Status Places::check_pins(const Graph& graph) const {

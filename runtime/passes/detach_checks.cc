@@ -10,7 +10,8 @@ namespace {
 NodeSet before_control(const Values& roots) {
   Values operands;
   for (const NodePtr& node : topological_order(roots)) {
-    if (node->is("call") || !node->regions.empty())
+    if ((node->is("call") && node->get<std::string>("kernel") != kRanksKernel) ||
+        !node->regions.empty())
       operands = joined(std::move(operands), node->operands);
   }
   NodeSet nodes;
@@ -30,8 +31,8 @@ Nodes detach_checks(const Graph& graph, const Values& roots, int16_t host) {
   const Rule rule = [&](const NodePtr& node, Nodes x) -> Nodes {
     if (!node->is("check") && !node->is("gather") && !node->is("index_add")) return {};
     const Call call{*node, graph};
-    if (stay.contains(node.get())) return {on_host(call.again(x))};
     if (node->is("check")) {
+      if (stay.contains(node.get())) return {on_host(call.again(x))};
       checks.push_back(on_host(call.again(x)));
       return {x[0]};
     }

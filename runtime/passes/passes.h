@@ -8,13 +8,18 @@
 
 namespace lazygrad {
 
-// For one of several ranks. The roots from `first_update` on are updates. Sends the gradients under
-// them, and those that would still differ between ranks, through a call of kAveragingKernel.
-inline constexpr char kAveragingKernel[] = "lazygrad/average";
-Nodes average_over_ranks(const Graph& graph, const Values& roots, size_t first_update, int rank);
-
 // Makes one loop of scans that differ only in what they record, as differentiating leaves them.
 Nodes merge_scans(const Graph& graph, const Values& roots);
+
+// Makes one of several ranks, which each have some rows of a batch, compute what one process would
+// with them all. Sums over rows go through calls of kRanksKernel, which adds them up over the
+// ranks.
+struct BatchShare {
+  int rank, ranks;
+  Sizes whole;  // The names of the batch's size, and its rows on all the ranks together.
+};
+inline constexpr char kRanksKernel[] = "lazygrad/sum_over_ranks";
+Nodes share_batch(const Graph& graph, const Values& roots, const BatchShare& share);
 
 // Fixes the named sizes and the mode, and drops markers such as stop_gradient.
 Nodes specialize(const Graph& graph, const Values& roots, const Sizes& sizes, Mode mode);
@@ -37,6 +42,11 @@ Nodes merge_duplicates(const Graph& graph, const Values& roots);
 
 // Drops what scans compute in vain, and moves out of them what need not wait for the step before.
 Nodes tighten_loops(const Graph& graph, const Values& roots);
+
+// Takes slices of a large batch through all the layers and back, one by one, so that they stay in
+// the cache and can go to different threads. Tests force their number to a factor of
+// `forced_count`.
+Nodes slice_batch(const Graph& graph, const Values& roots, int64_t forced_count = 0);
 
 // These four are for plans with accelerators.
 

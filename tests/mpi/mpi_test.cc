@@ -13,13 +13,13 @@ class Ranks : public testing::Test {
     ASSERT_OK(save_tensors(
         {{"x", random_tensor({75, 6}, 1)}, {"y", random_tensor({75}, 2, DType::i64, 0, 3)}},
         temporary("data.npz")));
-    save_model([](const Graph&, const Node& hidden) { return hidden; });
+    save_model([](const Node& hidden) { return hidden; });
   }
 
-  static void save_model(const std::function<Node(const Graph&, const Node&)>& extra) {
+  static void save_model(const std::function<Node(const Node&)>& extra) {
     const Graph g;
     const Node x = g.input("x", DType::f32, {"batch", 6}), y = g.input("y", DType::i64, {"batch"});
-    const Node hidden = extra(g, tanh(nn::Linear(g, "first", 6, 16)(x)));
+    const Node hidden = extra(tanh(nn::Linear(g, "first", 6, 16)(x)));
     const Node loss = nn::cross_entropy(nn::Linear(g, "head", 16, 3)(hidden), y);
     Updates updates =
         nn::adam({.learning_rate = 0.01, .gradients = {.clip_norm = 0.1}}).minimize(loss);
@@ -57,22 +57,65 @@ TEST_F(Ranks, FollowOneProcessWithUnevenShares) {
   }
 }
 
-TEST_F(Ranks, HaveTheirOwnDrawsAndShareBatchNormsStatistics) {
-  save_model([](const Graph& g, const Node& hidden) {
-    return dropout(ones_like(hidden), 0.5) + 0 * nn::BatchNorm(g, "norm", 16)(hidden);
-  });
+TEST_F(Ranks, FollowOneProcessWhateverTheGraphDoesWithItsRows) {
+  const Graph g;
+  const Node x = g.input("x", DType::f32, {"batch", 6}), y = g.input("y", DType::i64, {"batch"});
+  const Node steps = reshape(x, {"batch", 3, 2}) + unsqueeze(nn::Embedding(g, "words", 3, 2)(y), 1);
+  const Node state = select(nn::Lstm(g, "lstm", 2, 4)(steps).outputs, 1, -1);
+  const nn::Linear head(g, "head", 4, 3);
+  const Node hidden = nn::BatchNorm(g, "norm", 4)(state), noise = random_normal(g, {3}, 0, 0.1);
+  const Node weighted = nn::cross_entropy(
+      head(hidden) + noise, y, {.class_weights = g.constant({3}, {1, 2, 5}), .ignore_index = 1});
+  const Node loss = weighted + 0.01 * reduce_sum(square(hidden - 1)) + reduce_max(state) +
+                    reduce_mean(square(softmax(state, 0)));
+  Updates updates = nn::sgd({.learning_rate = 0.05}).minimize(loss);
+  const Node w = g.variable("w", ones(g, {6})), rows = g.variable("rows", Operand(0).as(y)),
+             zeros = g.variable("zeros", Operand(0).as(y));
+  const Node each = vmap(
+      [&](const Nodes& row) {
+        return Nodes{clip(gradient(sin(reduce_sum(row[0] * w)), w), -0.2, 0.2)};
+      },
+      {x})[0];
+  const Node branch = cond(
+      reduce_mean(x) > 0, [&] { return Nodes{tanh(reduce_sum(each, 0))}; },
+      [&] { return Nodes{w * 0.1}; })[0];
+  updates.insert(
+      updates.end(),
+      {{w, w - branch}, {rows, rows + x.shape()[0]}, {zeros, zeros + reduce_sum(equal(y, 0))}});
+  g.add_entry("train", {.outputs = {{"loss", loss}}, .updates = updates});
+  g.add_entry("test", {.outputs = {{"loss", loss}}});
+  ASSERT_OK(save_graph(g, temporary("model.lgraph")));
+  const Finished both =
+      run("$train model.lgraph -o one.lgraph && ranks 4 $train model.lgraph -o four.lgraph");
+  ASSERT_EQ(both.status, 0) << both.err;
+  EXPECT_OK(compare(variables_in("four.lgraph"), variables_in("one.lgraph"), DType::f32));
+
+  g.add_entry("test", {.outputs = {{"loss", reduce_sum(slice(x, 0, 1, kToEnd))}}});
+  ASSERT_OK(save_graph(g, temporary("model.lgraph")));
+  EXPECT_THAT(run("ranks 2 $train model.lgraph -o out.lgraph").err,
+              HasSubstr("slice: it relates the rows of a batch"));
+}
+
+TEST_F(Ranks, SumAllTheGradientsInOneExchange) {
+  const Graph g;
+  const Node x = g.input("x", DType::f32, {"batch", 5, 2});
+  const Node loss = nn::l2_loss(nn::Linear(g, "head", 4, 2)(nn::Gru(g, "gru", 2, 4)(x).outputs), x);
+  g.add_entry("train", {.outputs = {{"loss", loss}}, .updates = nn::adam().minimize(loss)});
+  int exchanges = 0;
+  const Share share = {0, 2, 6, [&](auto, auto) { return ++exchanges, absl::OkStatus(); }};
+  ASSERT_OK(Session::create(g)->bind("train", {{"x", random_tensor({3, 5, 2}, 1)}}, share)->run());
+  EXPECT_EQ(exchanges, 1);
+}
+
+TEST_F(Ranks, HaveTheirOwnDraws) {
+  save_model([](const Node& hidden) { return dropout(ones_like(hidden), 0.5); });
   ASSERT_OK(
       save_tensors(Tensors{{"x", random_tensor({4, 6}, 1)}, {"y", Tensor::zeros({4}, DType::i64)}},
                    temporary("data.npz")));
-  ASSERT_EQ(
-      run("$train model.lgraph -o one.lgraph && ranks 2 $train model.lgraph -o two.lgraph").status,
-      0);
+  ASSERT_EQ(run("ranks 2 $train model.lgraph -o two.lgraph").status, 0);
   // With the same two masks on both ranks, each mean of four would be a whole number.
   const Tensors two = variables_in("two.lgraph");
   EXPECT_THAT(two["seen"].to_vector<double>(), testing::Contains(testing::AnyOf(0.5, 1.5)));
-  EXPECT_TRUE(is_near(two["norm.running_mean"],
-                      variables_in("one.lgraph")["norm.running_mean"].to_vector<double>(),
-                      {1e-6, 1}));
 }
 
 TEST_F(Ranks, ResumeOnAnotherNumberAfterOneDies) {

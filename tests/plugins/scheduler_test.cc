@@ -45,6 +45,7 @@ TEST(Devices, GiveClearErrorsForWrongNames) {
   EXPECT_ERROR(open("npu-sim,memory_limit=much"), "a positive number of bytes");
   EXPECT_ERROR(open("npu-sim,"), "is not a list of devices");
   EXPECT_ERROR(open("./missing.so"), "cannot load");
+  EXPECT_ERROR(open("npu-sim,reference"), "cannot share a graph");
   EXPECT_OK(open("plugins/npu-sim.so:2"));
   ASSERT_EQ(shell("echo 'int v = 2; void* lazygrad_plugin() { return &v; }' | gcc -shared -fPIC "
                   "-xc - -o new.so;"
@@ -197,6 +198,15 @@ TEST(Running, TakesCallsFromManyThreads) {
 TEST(Running, RandomGraphsSplitAtRandomAgreeWithTheReference) {
   for (uint64_t seed = 0; seed < 150; ++seed)
     EXPECT_OK(check_split_graph(seed, {"npu-sim:0", "npu-sim:1", "cpu"}));
+}
+
+TEST(Placement, WhatComesFromSingleNumbersIsNoFallback) {
+  const Graph g;
+  const Node x = given(g, {3, 4}), y = given(g, {12});
+  EXPECT_TRUE(is_near(
+      eval(nn::clip_by_global_norm({x * 2, y * 2}, 13)[0], {}, only("npu-sim")).value(), {3, 4}));
+  const Node draws = cast(random_integers(g, {2}, 0, 100), DType::f32) + x;
+  EXPECT_TRUE(is_near(eval(draws, {}, only("npu-sim")).value(), eval(draws)->to_vector<double>()));
 }
 
 }  // namespace

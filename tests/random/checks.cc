@@ -174,6 +174,9 @@ absl::Status check_recipe(const Recipe& recipe, const std::filesystem::path& scr
   LG_RETURN_IF_ERROR(save_graph(made.graph, scratch));
   const absl::StatusOr<Tensors> found = outcome(made.graph, made.feeds, {.threads = 1});
   LG_RETURN_IF_ERROR(in_context("against reference", agrees_with_reference(recipe, found)));
+  LG_RETURN_IF_ERROR(in_context(
+      "in slices", agrees_with_reference(recipe, outcome(made.graph, made.feeds,
+                                                         {.threads = 2, .batch_slices = 12}))));
   LG_ASSIGN_OR_RETURN(const Graph loaded, load_graph(scratch));
   LG_RETURN_IF_ERROR(in_context("reloaded, on 3 threads",
                                 same_bits(found, outcome(loaded, made.feeds, {.threads = 3}))));

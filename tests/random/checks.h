@@ -7,8 +7,9 @@
 
 namespace lazygrad {
 
-// Optimized `cpu` against unoptimized `reference`, gradients against finite differences, one thread
-// against three, and before saving to `scratch` against after.
+// Optimized `cpu`, also with its batch in slices, against unoptimized `reference`, gradients
+// against finite differences, one thread against three, and before saving to `scratch` against
+// after.
 absl::Status check_random_graph(uint64_t seed, const std::filesystem::path& scratch);
 
 // With its nodes and variables pinned at random to those devices, against `reference`.

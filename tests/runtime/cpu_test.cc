@@ -171,5 +171,43 @@ TEST(Cpu, PackedWeightsFollowTheirVariable) {
   }
 }
 
+TEST(Cpu, SlicesOfABatchGiveTheWholeBatchsStep) {
+  using Model = std::function<Node(const Graph&)>;
+  const Model recurrent = [](const Graph& g) {
+    const Node words = nn::Embedding(g, "words", 4, 6)(g.input("x", DType::i64, {16, 5}));
+    return select(nn::Gru(g, "gru", 7, 4)(nn::Lstm(g, "lstm", 6, 7)(words).outputs).outputs, 1, -1);
+  };
+  const Model convolutional = [](const Graph& g) {
+    const Node x =
+        nn::Conv2d(g, "conv", 2, 4, 3, {.padding = 1})(g.input("x", DType::f32, {16, 2, 6, 6}));
+    return reduce_mean(nn::Conv2d(g, "last", 4, 4, 2)(max_pool2d(dropout(relu(x), 0.2), 2)),
+                       {2, 3});
+  };
+  const Model attending = [](const Graph& g) {
+    const Node x = nn::LayerNorm(
+        g, "norm", 4)(nn::Linear(g, "in", 3, 4)(g.input("x", DType::f32, {16, 5, 3})));
+    return reduce_max(attention(x, sin(x), x, {.causal = true}), 1);
+  };
+  for (const Model& model : {recurrent, convolutional, attending}) {
+    const Graph g;
+    const Node loss = nn::cross_entropy(model(g), g.input("y", DType::i64, {16}));
+    g.add_entry("train", {.outputs = {{"loss", loss}},
+                          .updates = nn::sgd({.learning_rate = 1.0}).minimize(loss)});
+    const Tensors feeds = {{"x", random_tensor(g.find("x").shape(), 1, g.find("x").dtype(), 0, 4)},
+                           {"y", random_tensor({16}, 2, DType::i64, 0, 4)}};
+    const auto after_a_step = [&](const SessionOptions& options) {
+      Session session = Session::create(g, options).value();
+      EXPECT_OK(session.run("train", feeds));
+      return session.variables().value();
+    };
+    const Tensors sliced = after_a_step({.threads = 1, .batch_slices = 4});
+    EXPECT_OK(compare(sliced, after_a_step({.device = "reference"}), DType::f32));
+    EXPECT_TRUE(has_same_bits(sliced, after_a_step({.threads = 3, .batch_slices = 4})));
+    // No product is left outside the slices, whose kernels are indented.
+    EXPECT_THAT(Session::create(g, {.batch_slices = 4})->describe_plan("train").value(),
+                testing::Not(testing::ContainsRegex("cpu {7}(panels|dots)")));
+  }
+}
+
 }  // namespace
 }  // namespace lazygrad
