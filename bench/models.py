@@ -162,6 +162,41 @@ def pinn2d(m: Layers, b: Batch) -> Array:
     return ((along_x + along_y + u) ** 2).mean()
 
 
+def tabular(m: Layers, b: Batch) -> Array:
+    x = m.dense(b["x"])
+    for _ in range(2):
+        x = x + m.nn.silu(m.dense(m.norm(x)))
+    return m.cross_entropy(m.dense(x), b["y"])
+
+
+def stacked_lstm(m: Layers, b: Batch) -> Array:
+    return ((m.dense(m.lstm(m.lstm(b["x"]))) - b["y"]) ** 2).mean()
+
+
+def convnet(m: Layers, b: Batch) -> Array:
+    x = m.max_pool(m.xp.tanh(m.conv(m.images(b["x"]))))
+    return m.cross_entropy(m.dense(m.flatten(m.max_pool(m.nn.silu(m.conv(x))))), b["y"])
+
+
+def encoder(m: Layers, b: Batch) -> Array:
+    x = m.embed(b["x"])
+    for _ in range(3):
+        x = m.norm(x + m.self_attention(x, 2, False))
+        x = m.norm(x + m.stack(x, 2, m.nn.relu))
+    return m.cross_entropy(m.dense(x), b["y"])
+
+
+def elman(m: Layers, b: Batch) -> Array:
+    step = m.repeatable(lambda h, x: m.xp.tanh(m.dense(x) + m.dense(h)))
+    return m.cross_entropy(m.dense(m.scan(step, m.xp.zeros((100, 72)), b["x"]).mean(0)), b["y"])
+
+
+def oscillator(m: Layers, b: Batch) -> Array:
+    f = m.repeatable(lambda x: m.stack(x, 3, m.nn.softplus))
+    u, curvature = m.value_and_curvature(f, b["x"])
+    return ((curvature + u**3 - m.xp.cos(b["x"])) ** 2).mean()
+
+
 def dense(m: Layers, b: Batch) -> Array:
     return m.cross_entropy(m.stack(b["x"], 3, m.nn.relu), b["y"])
 

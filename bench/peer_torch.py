@@ -75,7 +75,15 @@ class TorchLayers(models.Layers):
 
 
 # torch.compile has no second derivatives, and leaves the built-in recurrent layers to eager mode.
-EAGER_ONLY = {models.pinn, models.pinn2d, models.lstm, models.gru, models.infer}
+EAGER_ONLY = {
+    models.pinn,
+    models.pinn2d,
+    models.oscillator,
+    models.lstm,
+    models.stacked_lstm,
+    models.gru,
+    models.infer,
+}
 
 
 def make_runner(workload: Workload, compiled: bool, with_dropout: bool) -> Runner:

@@ -17,6 +17,7 @@ SUITES = {
     "main": ["regress", "mlp", "lenet", "lstm", "gpt", "pinn"],
     "ops": ["moments", "dropout", "infer"],
     "siblings": ["autoencoder", "gru", "cell", "attention", "resnet", "pinn2d"],
+    "untuned": ["tabular", "stacked_lstm", "convnet", "encoder", "elman", "oscillator"],
     "sweep": [f"dense:{batch}:{width}" for batch in (1, 7, 100, 4096) for width in (8, 100, 1024)],
 }
 

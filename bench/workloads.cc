@@ -155,6 +155,50 @@ Node pinn2d(Model& m) {
   return reduce_mean(square(slope(slope(u, x), x) + slope(slope(u, y), y) + u));
 }
 
+// Six more, which nothing has been tuned on.
+
+Node tabular(Model& m) {
+  Node x = m.dense(m.real("x", {500, 37}), 96);
+  for (int block = 0; block < 2; ++block) x += silu(m.dense(m.norm(x), 96));
+  return m.classify(m.dense(x, 11));
+}
+
+Node stacked_lstm(Model& m) {
+  Node x = m.real("x", {7, 50, 13});
+  for (int layer = 0; layer < 2; ++layer)
+    x = nn::Lstm(m.g, m.next(), Model::width(x), 40)(x).outputs;
+  return nn::l2_loss(m.dense(x, 2), m.real("y", {7, 50, 2}));
+}
+
+Node convnet(Model& m) {
+  Node x = max_pool2d(tanh(m.conv(m.real("x", {48, 3, 22, 22}), 12, 3)), 2);
+  x = max_pool2d(silu(m.conv(x, 20, 3)), 2);
+  return m.classify(m.dense(flatten(x, 1), 10));
+}
+
+Node encoder(Model& m) {
+  Node x = m.embed(m.index("x", {24, 20}), 30, 32);
+  for (int block = 0; block < 3; ++block) {
+    x = m.norm(x + m.self_attention(x, 2, false, false));
+    x = m.norm(x + m.stack(x, {80, 32}, relu));
+  }
+  return m.classify(m.dense(x, 30));
+}
+
+Node elman(Model& m) {
+  const auto body = [&](const Nodes& carry, const Nodes& xs) {
+    const Node from_input = m.dense(xs[0], 72), h = tanh(from_input + m.dense(carry[0], 72));
+    return Scanned{{h}, {h}};
+  };
+  const Node states = scan(body, {zeros(m.g, {100, 72})}, {m.real("x", {25, 100, 9})}).ys[0];
+  return m.classify(m.dense(reduce_mean(states, 0), 10));
+}
+
+Node oscillator(Model& m) {
+  const Node x = m.real("x", {500, 1}), u = m.stack(x, {50, 50, 1}, softplus);
+  return reduce_mean(square(slope(slope(u, x), x) + u * u * u - cos(x)));
+}
+
 // For the sweep: batch and width.
 Node dense(Model& m) {
   m.sizes.resize(2, 1);
@@ -195,6 +239,12 @@ lazygrad::Graph build_workload(const std::string& name, bool with_dropout) {
                                                           {"attention", spelled_attention},
                                                           {"resnet", resnet},
                                                           {"pinn2d", pinn2d},
+                                                          {"tabular", tabular},
+                                                          {"stacked_lstm", stacked_lstm},
+                                                          {"convnet", convnet},
+                                                          {"encoder", encoder},
+                                                          {"elman", elman},
+                                                          {"oscillator", oscillator},
                                                           {"dense", dense}};
   const std::map<std::string, Entry (*)(Model&)> others = {
       {"moments", moments_and_gradient}, {"dropout", dropout_alone}, {"infer", infer}};

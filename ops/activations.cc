@@ -58,9 +58,13 @@ constexpr Op kHardSigmoid =
     float_composite("hard_sigmoid", "hard_sigmoid(x): clip(x / 6 + 1 / 2, 0, 1).",
                     [](const Call& c) -> Nodes { return {clip(c.x[0] + 3, 0, 6) / 6}; });
 
-constexpr Op kHardSwish =
-    float_composite("hard_swish", "hard_swish(x): x * hard_sigmoid(x).",
-                    [](const Call& c) -> Nodes { return {c.x[0] * hard_sigmoid(c.x[0])}; });
+constexpr Op kHardSwish = float_composite(
+    "hard_swish", "hard_swish(x): x * hard_sigmoid(x).",
+    [](const Call& c) -> Nodes { return {c.x[0] * hard_sigmoid(c.x[0])}; },
+    [](const Call& c) -> Nodes {
+      const Node& x = c.x[0];
+      return {c.g[0] * where(x <= -3, 0, where(x >= 3, 1, x * (1.0 / 3) + 0.5))};
+    });
 
 constexpr Op kSoftplus = float_composite(
     "softplus", "softplus(x): log(1 + exp(x)), without overflow.",

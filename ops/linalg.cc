@@ -33,8 +33,9 @@ constexpr Op kCholesky = {
     .fallible = true,
     .kernel =
         [](const NodeData&, In x, Out y) {
-          for (int64_t i = 0; i < matrices_in(x[0]); ++i) {
-            const Eigen::LLT<Matrix> factored(matrix_at(x[0], i));
+          Eigen::LLT<Matrix> factored;
+          for (int64_t i = 0, count = matrices_in(x[0]); i < count; ++i) {
+            factored.compute(matrix_at(x[0], i));
             if (factored.info() != Eigen::Success)
               return invalid("matrix ", i, " is not positive definite");
             matrix_at(y[0], i) = factored.matrixL();
@@ -63,8 +64,9 @@ constexpr Op kSolve = {
     .fallible = true,
     .kernel =
         [](const NodeData&, In x, Out y) {
-          for (int64_t i = 0; i < matrices_in(y[0]); ++i) {
-            const Eigen::PartialPivLU<Matrix> factored(matrix_at(x[0], i));
+          Eigen::PartialPivLU<Matrix> factored;
+          for (int64_t i = 0, count = matrices_in(y[0]); i < count; ++i) {
+            factored.compute(matrix_at(x[0], i));
             if ((factored.matrixLU().diagonal().array() == 0).any())
               return invalid("matrix ", i, " is singular");
             matrix_at(y[0], i) = factored.solve(matrix_at(x[1], i));
@@ -88,8 +90,9 @@ constexpr Op kLogDeterminant = {
     .kernel =
         [](const NodeData&, In x, Out y) {
           const auto out = y[0].data<double>();
-          for (int64_t i = 0; i < matrices_in(x[0]); ++i) {
-            const Eigen::PartialPivLU<Matrix> factored(matrix_at(x[0], i));
+          Eigen::PartialPivLU<Matrix> factored;
+          for (int64_t i = 0, count = matrices_in(x[0]); i < count; ++i) {
+            factored.compute(matrix_at(x[0], i));
             for (const double pivot : factored.matrixLU().diagonal())
               out[i] += std::log(std::abs(pivot));
           }

@@ -77,9 +77,11 @@ constexpr Op kArgsort = {
             for (int64_t i = 0; i < axis.outer * axis.inner && !out.empty(); ++i) {
               const int64_t first = i / axis.inner * axis.size * axis.inner + i % axis.inner;
               for (int64_t j = 0; j < axis.size; ++j) line[j] = {in[first + j * axis.inner], j};
-              std::stable_sort(line.begin(), line.end(), [=](const auto& a, const auto& b) {
+              std::sort(line.begin(), line.end(), [=](const auto& a, const auto& b) {
                 const T low = descending ? b.first : a.first, high = descending ? a.first : b.first;
-                return low < high || (std::isnan(high) && !std::isnan(low));
+                if (low < high || (std::isnan(high) && !std::isnan(low))) return true;
+                return (low == high || (std::isnan(low) && std::isnan(high))) &&
+                       a.second < b.second;
               });
               for (int64_t j = 0; j < axis.size; ++j) out[first + j * axis.inner] = line[j].second;
             }

@@ -141,7 +141,10 @@ class Lowering {
 
   Array lower_view(const NodeData& node, const Value& value, Array x) {
     if (node.shape().count() == 0) return x.with(Layout::dense(node.shape().sizes()));
-    if (node.is("windows") && contracted_.contains(value))
+    // Windows are short, so the batch makes the long runs.
+    if (node.is("windows") &&
+        (contracted_.contains(value) ||
+         (x.layout.sizes[0] >= kBlock && index_of(node.get<Ints>("axes"), 0) < 0)))
       x = in_order(program_, x, batch_innermost(x.layout.rank()));
     if (std::optional<Layout> layout = node.op->view(node, x.layout)) return x.with(*layout);
     x = row_major(program_, x);

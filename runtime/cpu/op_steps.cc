@@ -70,9 +70,10 @@ struct Rows {
   template <class F>
   void for_each(const Frame& frame, int64_t begin, int64_t end, F f) const {
     const auto [size, inner, picks] = std::tuple(sizes.size, sizes.inner, sizes.picks);
+    const int64_t* const all = frame.at<int64_t>(indices);
+    const int64_t sharing = sizes.outer_per_batch;
     for (int64_t outer = begin / picks, row = begin; row < end; ++outer) {
-      const int64_t* const values =
-          frame.at<int64_t>(indices) + (outer / sizes.outer_per_batch - outer) * picks;
+      const int64_t* const values = sharing == 1 ? all : all + (outer / sharing - outer) * picks;
       for (const int64_t stop = std::min(end, (outer + 1) * picks); row < stop; ++row) {
         f((outer * size + values[row] + (values[row] < 0 ? size : 0)) * inner, row * inner);
       }

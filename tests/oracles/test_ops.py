@@ -1,4 +1,4 @@
-"""The values and gradients of each sample in tests/ops/samples.cc, against PyTorch's."""
+"""The values and gradients of each sample in tools/selftest/samples.cc, against PyTorch's."""
 
 import pytest
 import torch

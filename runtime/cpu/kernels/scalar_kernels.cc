@@ -1,5 +1,6 @@
 // Instructions as plain loops, for what is rarely hot: integers, booleans, casts and rare
 // functions.
+#include <algorithm>
 #include <cstring>
 
 #include "lazygrad/graph/element.h"
@@ -14,7 +15,8 @@ template <class T>
 using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
 
 template <auto f, class Out, class... In, size_t... i>
-void map_blocks(const Instruction& code, std::byte* const* bases, std::index_sequence<i...>) {
+[[gnu::always_inline]] inline void map_blocks(const Instruction& code, std::byte* const* bases,
+                                              std::index_sequence<i...>) {
   for (int64_t row = 0; row < code.rows; ++row) {
     for (int64_t block = 0; block < code.columns; ++block) {
       const auto at = [&](const Stream& s) { return s.at(bases) + row * s.row + block * s.step; };
@@ -27,8 +29,15 @@ void map_blocks(const Instruction& code, std::byte* const* bases, std::index_seq
   }
 }
 
+// The compiler can turn most of these into vectors, given instructions that compare 64 bits.
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
+#define LAZYGRAD_ALSO_FOR_AVX2 [[gnu::target_clones("avx2", "default")]]
+#else
+#define LAZYGRAD_ALSO_FOR_AVX2
+#endif
+
 template <auto f, class Out, class... In>
-void map(const Instruction& code, std::byte* const* bases) {
+LAZYGRAD_ALSO_FOR_AVX2 void map(const Instruction& code, std::byte* const* bases) {
   map_blocks<f, Out, In...>(code, bases, std::index_sequence_for<In...>());
 }
 
@@ -49,15 +58,20 @@ void reduce(const Instruction& code, std::byte* const* bases) {
 template <class T>
 void copy(const Instruction& code, std::byte* const* bases) {
   const Stream from = code.in[0], to = code.out;
-  for (int64_t row = 0; row < code.rows; ++row) {
-    const std::byte* in = from.at(bases) + row * from.row;
-    std::byte* out = to.at(bases) + row * to.row;
-    if (from.step == sizeof(T) && to.step == sizeof(T)) {
-      std::memmove(out, in, code.columns * sizeof(T));
-      continue;
+  const std::byte* const source = from.at(bases);
+  std::byte* const target = to.at(bases);
+  const int64_t rows = code.rows, columns = code.columns;
+  for (int64_t row = 0; row < rows; ++row) {
+    const std::byte* in = source + row * from.row;
+    std::byte* out = target + row * to.row;
+    if (from.step == sizeof(T) && to.step == sizeof(T) && columns > 4) {
+      std::memmove(out, in, columns * sizeof(T));
+    } else if (sizeof(T) == 1 && from.step == 0 && to.step == 1 && columns > 4) {
+      std::fill_n(out, columns, *in);
+    } else {
+      for (int64_t j = columns; j > 0; --j, in += from.step, out += to.step)
+        std::memcpy(out, in, sizeof(T));
     }
-    for (int64_t j = code.columns; j > 0; --j, in += from.step, out += to.step)
-      std::memcpy(out, in, sizeof(T));
   }
 }
 

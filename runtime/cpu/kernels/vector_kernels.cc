@@ -268,8 +268,9 @@ namespace lazygrad::cpu {
 HWY_EXPORT(find_for_target);
 
 InstructionKernel find_vector_kernel(std::string_view name, DType dtype) {
-  if (dtype != DType::f32 && dtype != DType::f64) return nullptr;
-  return HWY_DYNAMIC_DISPATCH(find_for_target)(name, dtype == DType::f64);
+  const bool only_moves = name == "copy" && size_of(dtype) >= 4;  // Any bits survive as a float's.
+  if (dtype != DType::f32 && dtype != DType::f64 && !only_moves) return nullptr;
+  return HWY_DYNAMIC_DISPATCH(find_for_target)(name, size_of(dtype) == 8);
 }
 
 }  // namespace lazygrad::cpu
