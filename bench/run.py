@@ -96,6 +96,24 @@ def row(result: Result, peak: float) -> str:
     return "| " + " | ".join(cells) + " |"
 
 
+def draw(ratios: dict[int, dict[str, float]], path: str) -> None:
+    """A bar for each workload and number of threads."""
+    from matplotlib import pyplot
+
+    pyplot.rcParams["svg.fonttype"] = "none"
+    figure, axes = pyplot.subplots(figsize=(10, 3.6), layout="constrained")
+    width = 0.8 / len(ratios)
+    for i, (threads, bars) in enumerate(ratios.items()):
+        places = [place - 0.4 + (i + 0.5) * width for place in range(len(bars))]
+        axes.bar(places, list(bars.values()), width, label=f"{threads} thread(s)")
+        axes.set_xticks(range(len(bars)), list(bars), rotation=40, ha="right")
+    for level, style in [(1, "-"), (2, ":")]:
+        axes.axhline(level, color="black", linewidth=0.8, linestyle=style)
+    axes.set_ylabel("times the best peer's speed")
+    axes.legend()
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -106,7 +124,9 @@ def main() -> None:
     )
     parser.add_argument("--cores", choices=["one", "all", "both"], default="both")
     parser.add_argument("--seconds", type=float, default=1, help="to measure each contender for")
+    parser.add_argument("--chart", help="draw the training steps' ratios in this SVG file")
     arguments = parser.parse_args()
+    ratios: dict[int, dict[str, float]] = {}
     available = sorted(os.sched_getaffinity(0))
     rates = run_json([BINARIES / "matmul"], available[-1:])
     print(
@@ -127,6 +147,9 @@ def main() -> None:
             if suite in SUITES and suite != "ops":
                 mean = statistics.geometric_mean(result.ratio for result in results)
                 print(f"| Geometric mean | | | | **{mean:.2f}** | | |")
+                ratios.setdefault(len(cores), {}).update({x.name: x.ratio for x in results})
+    if arguments.chart:
+        draw(ratios, arguments.chart)
 
 
 if __name__ == "__main__":

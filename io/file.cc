@@ -74,12 +74,24 @@ absl::Status replace_file(const std::filesystem::path& path, const FillFile& fil
     return invalid(S_ISDIR(old.st_mode) ? "is a folder" : "is not a regular file");
   const std::filesystem::path temporary =
       target.parent_path() / str(".lazygrad-", std::random_device()(), ".tmp");
+  // A file without a name leaves nothing behind if the process is killed. Not every disk has those.
+  const int mode = exists ? 0600 : 0666;
+  const int unnamed =
+      access("/proc/self/fd", X_OK) == 0
+          ? open((target.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode)
+          : -1;
   const int descriptor =
-      open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : 0666);
+      unnamed >= 0 ? unnamed
+                   : open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (descriptor < 0) return system_error("cannot create");
-  absl::Status status = fill(descriptor, temporary);
+  const std::filesystem::path written =
+      unnamed >= 0 ? str("/proc/self/fd/", unnamed) : temporary.string();
+  absl::Status status = fill(descriptor, written);
   if (status.ok() && exists) fchmod(descriptor, old.st_mode & 0777);
   if (status.ok() && calls.sync(descriptor) != 0) status = system_error("cannot sync");
+  if (status.ok() && unnamed >= 0 &&
+      linkat(AT_FDCWD, written.c_str(), AT_FDCWD, temporary.c_str(), AT_SYMLINK_FOLLOW) != 0)
+    status = system_error("cannot create");
   if (calls.close(descriptor) != 0) status.Update(system_error("cannot close"));
   if (status.ok() && rename(temporary.c_str(), target.c_str()) != 0)
     status = system_error("cannot replace");

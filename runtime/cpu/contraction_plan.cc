@@ -69,6 +69,8 @@ double price_panels(ContractionPlan& plan, const MatmulKernels& kernels) {
   const int64_t spacing = plan.depth.b.strides.back() / kernels.lanes;
   const bool crowds = spacing > plan.vectors && depth * spacing > 512;
   plan.packs_b = stride != 1 || (crowds && rows > 4 * kMaxTileRows);
+  // With few rows, a large b comes straight from memory, which is fastest along a few of its rows.
+  if (crowds && !plan.packs_b && plan.columns.count() * depth > 1 << 17) plan.pass_depth = 16;
   const int64_t panels = divide_up(vectors, plan.vectors), tiles = divide_up(rows, tile_rows);
   double packing = plan.packs_b ? 1.5 : 0;
   if (stride != 1 && stride != 0)
@@ -186,6 +188,7 @@ std::optional<PackedPlan> plan_packed_contraction(const Labels& labels, const La
   plan.depth.b.strides = {width};
   plan.packs_b = false;
   plan.streams_b = true;
+  plan.pass_depth = kPanelDepth;
   return PackedPlan{plan, order};
 }
 

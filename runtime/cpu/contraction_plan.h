@@ -7,6 +7,8 @@
 
 namespace lazygrad::cpu {
 
+inline constexpr int64_t kPanelDepth = 288, kDotDepth = 1024;  // Per pass, to stay in the cache.
+
 // Some of a contraction's axes, as they lie in its operands a and b and in its result c.
 struct AxisGroup {
   Layout a, b, c;
@@ -26,6 +28,7 @@ struct ContractionPlan {
   bool packs_a = false, packs_b = false;  // Whether each block or panel is copied before use.
   bool streams_b = false;  // Whether each panel is one stretch of memory, to fetch ahead.
   int64_t vectors = 1;     // In a whole panel.
+  int64_t pass_depth = kPanelDepth;
   double cycles = 0;
 };
 
@@ -44,7 +47,5 @@ std::optional<PackedPlan> plan_packed_contraction(const Labels& labels, const La
                                                   const Layout& second,
                                                   const MatmulKernels& kernels, const Layout& c,
                                                   bool swapped);
-
-inline constexpr int64_t kPanelDepth = 288, kDotDepth = 1024;  // Per pass, to stay in the cache.
 
 }  // namespace lazygrad::cpu

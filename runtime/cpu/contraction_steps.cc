@@ -127,7 +127,7 @@ class Contraction {
     is_a_even_ = plan.depth.a.rank() == 1;
     streams_b_ = plan.streams_b;
     is_depth_even_ = plan.depth.b.rank() == 1;
-    const int64_t depth = plan.depth.count(), passes = divide_up(depth, kPanelDepth),
+    const int64_t depth = plan.depth.count(), passes = divide_up(depth, plan.pass_depth),
                   lanes = kernels_.lanes;
     for (int64_t pass = 0; pass <= passes; ++pass) passes_.push_back(depth * pass / passes);
     for (tile_rows_ = kMaxTileRows; kernels_.panel[tile_rows_][plan.vectors] == nullptr;)

@@ -118,5 +118,29 @@ TEST(OpReference, IsUpToDate) {
   EXPECT_EQ(shell("op_reference | diff - $ROOT/docs/ops.md").out, "") << "run ./dev docs";
 }
 
+TEST(Killing, AtAnyMomentLeavesACheckpointThatResumesToTheSameBits) {
+  const Graph g;
+  const Node x = g.input("x", DType::f32, {"batch", 2});
+  const Node loss = nn::l2_loss(nn::Linear(g, "layer", 2, 2)(dropout(x, 0.1)), x);
+  g.add_entry("train", {.outputs = {{"loss", loss}}, .updates = nn::adam().minimize(loss)});
+  ASSERT_OK(save_graph(g, temporary("cut.lgraph")));
+  ASSERT_OK(save_tensor(random_tensor({400'000, 2}, 1), temporary("x.npy")));
+  // It saves after every step, so most of the kills fall within a save.
+  const Finished run = shell(R"(set -e
+    train='lazygrad train cut.lgraph --input x=x.npy --batch-size 2'
+    $train -o whole.lgraph
+    cp cut.lgraph first.lgraph
+    RANDOM=1
+    for kill in $(seq 200); do
+      timeout -s KILL 0.0$((20 + RANDOM % 70)) $train --checkpoint-steps 1 -o cut.lgraph || [ $? = 137 ]
+    done
+    cmp -s cut.lgraph first.lgraph && echo "no step was saved"
+    $train -o cut.lgraph
+    cmp cut.lgraph whole.lgraph
+    ls -A | wc -l)");
+  EXPECT_EQ(run.status, 0) << run.out << run.err;
+  EXPECT_LT(std::atoi(run.out.c_str()), 60) << "half-written files pile up";
+}
+
 }  // namespace
 }  // namespace lazygrad

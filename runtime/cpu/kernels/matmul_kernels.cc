@@ -33,6 +33,16 @@ struct Tile {
   static constexpr int64_t kWidth = kLanes<T>;
   using D = hn::ScalableTag<T>;
 
+  HWY_INLINE Tile(const PanelJob& job, int64_t first)
+      : last(vectors == 1 ? 0 : job.columns - kWidth) {
+#pragma GCC unroll 8
+    for (int i = 0; i < rows; ++i) {
+      a[i] = static_cast<const T*>(job.a) + job.a_rows[first + i];
+#pragma GCC unroll 8
+      for (int v = 0; v < vectors; ++v) totals[i][v] = hn::Zero(D());
+    }
+  }
+
   HWY_INLINE int64_t column(int v) const { return v + 1 < vectors ? v * kWidth : last; }
 
   HWY_INLINE void add_products(int64_t along, const T* from) {
@@ -75,14 +85,7 @@ void multiply_panel(const PanelJob& job, int64_t begin, int64_t end) {
   const hn::ScalableTag<T> d;
   constexpr int64_t lanes = kLanes<T>;
   for (int64_t first = begin; first < end; first += rows) {
-    Tile<T, rows, vectors> tile;
-    tile.last = vectors == 1 ? 0 : job.columns - lanes;
-#pragma GCC unroll 8
-    for (int i = 0; i < rows; ++i) {
-      tile.a[i] = static_cast<const T*>(job.a) + job.a_rows[first + i];
-#pragma GCC unroll 8
-      for (int v = 0; v < vectors; ++v) tile.totals[i][v] = hn::Zero(d);
-    }
+    Tile<T, rows, vectors> tile(job, first);
     const auto* const panel = static_cast<const T*>(job.b);
     // The loop is so tight that reading offsets from lists costs up to a tenth of its speed.
     if (const int64_t a_step = job.a_step, b_step = job.b_step; a_step == 0) {
