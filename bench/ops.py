@@ -60,10 +60,8 @@ def main() -> None:
             if ratios[name] < 1
         ]
         mean = statistics.geometric_mean(ratios.values())
-        print(
-            f"{elements:,} elements: {mean:.1f}x over {len(ratios)} samples; slower: {', '.join(slower) or 'none'}",
-            flush=True,
-        )
+        print(f"{elements:,} elements: {mean:.1f}x over {len(ratios)} samples")
+        print("  slower:", ", ".join(slower) or "none", flush=True)
 
 
 if __name__ == "__main__":

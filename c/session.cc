@@ -26,12 +26,10 @@ struct Outputs : lg_outputs {
 };
 
 // No exception may reach a caller in C.
-lg_error as_error(std::initializer_list<const void*> required,
-                  const std::function<absl::Status()>& f) {
+lg_error as_error(bool has_arguments, const std::function<absl::Status()>& f) {
   thread_local std::string message;
   try {
-    const absl::Status status =
-        std::ranges::count(required, nullptr) > 0 ? invalid("an argument is null") : f();
+    const absl::Status status = has_arguments ? f() : invalid("an argument is null");
     if (status.ok()) return nullptr;
     message = std::string(status.message());
   } catch (const std::exception& error) {
@@ -61,34 +59,32 @@ using lazygrad::as_error, lazygrad::Outputs, lazygrad::Session, lazygrad::Tensor
 const char* lg_version() { return lazygrad::kVersion; }
 
 lg_error lg_load(const char* path, const char* device, int32_t threads, lg_session** session) {
-  return as_error({path, session}, [&] {
+  return as_error(path && session, [&]() -> absl::Status {
     *session = nullptr;
-    auto loaded =
-        Session::load(path, {.device = device != nullptr ? device : "cpu", .threads = threads});
-    if (loaded.ok()) *session = new lg_session{*std::move(loaded)};
-    return loaded.status();
+    const lazygrad::SessionOptions options = {.device = device != nullptr ? device : "cpu",
+                                              .threads = threads};
+    LG_ASSIGN_OR_RETURN(Session loaded, Session::load(path, options));
+    *session = new lg_session{std::move(loaded)};
+    return absl::OkStatus();
   });
 }
 
 lg_error lg_save(const lg_session* session, const char* path) {
-  return as_error({session, path}, [&] { return session->save(path); });
+  return as_error(session && path, [&] { return session->save(path); });
 }
 
 void lg_close(lg_session* session) { delete session; }
 
 lg_error lg_run(lg_session* session, const char* entry, const lg_tensor* feeds, int32_t feed_count,
                 const lg_outputs** outputs) {
-  return as_error(
-      {session, entry, outputs, feed_count > 0 ? static_cast<const void*>(feeds) : entry},
-      [&]() -> absl::Status {
-        *outputs = nullptr;
-        LG_ASSIGN_OR_RETURN(
-            const Tensors borrowed,
-            lazygrad::borrow({feeds, static_cast<size_t>(std::max(feed_count, 0))}));
-        LG_ASSIGN_OR_RETURN(Tensors results, session->run(entry, borrowed));
-        *outputs = new Outputs(std::move(results));
-        return absl::OkStatus();
-      });
+  return as_error(session && entry && outputs && (feeds || feed_count <= 0), [&]() -> absl::Status {
+    *outputs = nullptr;
+    LG_ASSIGN_OR_RETURN(const Tensors borrowed,
+                        lazygrad::borrow({feeds, static_cast<size_t>(std::max(feed_count, 0))}));
+    LG_ASSIGN_OR_RETURN(Tensors results, session->run(entry, borrowed));
+    *outputs = new Outputs(std::move(results));
+    return absl::OkStatus();
+  });
 }
 
 void lg_free_outputs(const lg_outputs* outputs) { delete static_cast<const Outputs*>(outputs); }

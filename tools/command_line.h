@@ -34,7 +34,7 @@ inline void add_pairs_option(
     for (const std::string& item : items) {
       const size_t equals = item.rfind('=');
       if (equals == std::string::npos || !take(item.substr(0, equals), item.substr(equals + 1)))
-        throw CLI::ValidationError(flag, "'" + item + "' is not " + form);
+        throw CLI::ValidationError(flag, str("'", item, "' is not ", form));
     }
   };
   app.add_option_function<std::vector<std::string>>(flag, read, help)

@@ -46,6 +46,10 @@ lg_scalar scalar_at(const std::byte* bytes, DType dtype) {
                          : lg_scalar{.integer = value.item<int64_t>()};
 }
 
+const char* Description::text_of(std::string_view name) {
+  return keep(joined<char>({name.begin(), name.end()}, {'\0'}));
+}
+
 lg_value& Description::value_of(const Value& value) {
   const auto [found, is_new] = values_.try_emplace(value);
   if (is_new) {
@@ -72,14 +76,14 @@ lg_node Description::node_of(const NodePtr& node) {
     const Ints integers = integers_in(attribute);
     const auto* real = std::get_if<double>(&attribute);
     const auto* text = std::get_if<std::string>(&attribute);
-    attributes.push_back({node->op->attributes[attributes.size()].name.data(), count_of(integers),
+    attributes.push_back({text_of(node->op->attributes[attributes.size()].name), count_of(integers),
                           keep(integers), real != nullptr ? *real : 0,
                           text != nullptr ? text->c_str() : nullptr});
   }
   std::vector<lg_layout> layouts;
   for (const Layout& layout : layouts_of(*node))
     layouts.push_back({layout.rank(), keep(layout.sizes), keep(layout.strides), layout.offset});
-  return {.op = node->op->name.data(),  // A literal, so it ends with a zero.
+  return {.op = text_of(node->op->name),
           .kind = kind_of(*node->op),
           .operand_count = count_of(node->operands),
           .result_count = count_of(node->results),

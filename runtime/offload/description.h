@@ -24,6 +24,7 @@ class Description {
     kept_.push_back(kept);
     return kept->data();
   }
+  const char* text_of(std::string_view name);
   lg_value& value_of(const Value& value);
   const lg_value* values_of(const Values& values);
   lg_node node_of(const NodePtr& node);

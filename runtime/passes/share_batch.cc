@@ -101,6 +101,7 @@ class Sharing {
     std::erase_if(totals, [&](const Value& x) { return has_rows(x) || !is_float(x.dtype()); });
     const Sharing trial(graph_, share_, body.results, totals);
     std::vector<bool> are_terms;
+    are_terms.reserve(body.results.size());
     for (int64_t i = 0; i < std::ssize(body.results); ++i)
       are_terms.push_back(trial.is_additive(body.results[i]) &&
                           (i >= ScanParts(loop).carries || is_float(body.results[i].dtype())));

@@ -103,7 +103,7 @@ TEST_F(Fake, RefusesMisuseOfMemoryAndStreams) {
   EXPECT_THAT(error_of(acl("aclrtMalloc", &none, size_t{0}, 0)), HasSubstr("cannot be empty"));
   std::jthread([&] {
     EXPECT_THAT(error_of(acl("aclrtMalloc", &none, size_t{4}, 0)), HasSubstr("set no device"));
-  });
+  }).join();
   EXPECT_EQ(tensor(memory[0], {4}, 0, sizeof(float)), nullptr);
   ASSERT_EQ(prepare("Exp", tensor(memory[0] + 4, {4}), tensor(memory[1], {4})), "");
   EXPECT_THAT(launch_exp(), HasSubstr("not aligned"));

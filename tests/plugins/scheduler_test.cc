@@ -183,9 +183,9 @@ TEST(Running, SeesVariablesThatAreSetSwappedOrAdded) {
 TEST(Running, TakesCallsFromManyThreads) {
   Session session = Session::create(regression(), only("npu-sim")).value();
   {
-    std::vector<std::jthread> threads;
+    std::array<std::jthread, 4> threads;
     for (int i = 0; i < 4; ++i) {
-      threads.emplace_back([&, i] {
+      threads[i] = std::jthread([&, i] {
         EXPECT_OK(session.run("train", rows()));
         EXPECT_OK(session.run("predict", rows(i + 1)));
         EXPECT_OK(session.variables());
