@@ -115,7 +115,9 @@ Node mode_node(const Graph& graph) { return make_nodes(graph, kMode, {})[0]; }
 Node run_count_node(const Graph& graph) { return make_nodes(graph, kRunCount, {})[0]; }
 
 const Tensor* constant_of(const Value& value) {
-  return value.node->op == &kConstant ? &std::get<Tensor>(value.node->attributes[0]) : nullptr;
+  // An operand that failed to build has no node.
+  if (value.node == nullptr || value.node->op != &kConstant) return nullptr;
+  return &std::get<Tensor>(value.node->attributes[0]);
 }
 
 }  // namespace lazygrad

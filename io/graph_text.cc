@@ -27,6 +27,7 @@ class DynamicGraph {
   pb::Message* message = nullptr;
 
  private:
+  pb::LogSilencer silencer_;  // It would print about names that are not UTF-8.
   pb::DescriptorPool pool_;
   pb::DynamicMessageFactory factory_;
   pb::Arena arena_;

@@ -14,7 +14,8 @@ absl::Status refusal_error(const NodeData& node, const std::string& device,
                            const std::string& reason) {
   absl::Status error = absl::UnimplementedError(
       str(describe(node), ": device '", device, "' cannot run it: ", reason));
-  error.SetPayload(kRefusal, absl::Cord(str(node.op->name, " ", reason)));
+  const std::string payload = str(node.op->name, " ", reason);
+  error.SetPayload(kRefusal, absl::Cord(payload));
   return error;
 }
 
