@@ -5,7 +5,8 @@ TEST_TMPDIR=$(mktemp -d)
 source tests/install/common.sh
 folder=$PWD
 unset TEST_TMPDIR
-bazel=("${BAZEL:-bazel}" --batch --nosystem_rc --output_user_root="$folder/outputs")
+# Debian's Bazel finds its own files through the system's rc file, which would mislead any other.
+bazel=("${BAZEL:-bazel}" --batch ${BAZEL:+--nosystem_rc} --output_user_root="$folder/outputs")
 trap 'chmod -R u+w "$folder" && rm -rf "$folder"' EXIT
 
 mkdir workspace && cd workspace
