@@ -1,6 +1,7 @@
 #include "lazygrad/autodiff/reverse.h"
 
 #include "lazygrad/autodiff/cotangent_sum.h"
+#include "lazygrad/graph/duplicates.h"
 #include "lazygrad/graph/walk.h"
 #include "lazygrad/ops/rules.h"
 
@@ -16,6 +17,30 @@ Nodes apply_reverse_rule(Call c, const std::vector<bool>& wanted) {
     return pull_back_through(c, wanted, [&] { return expand(c.graph, c.node, c.x); });
   for (size_t i = 0; i < c.g.size(); ++i) c.g[i] = or_zeros(c.g[i], c.y[i]);
   return op.expand != nullptr ? apply_widened(op.reverse, std::move(c)) : op.reverse(c);
+}
+
+// A derivative repeats much of what earlier ones computed. Each repeat hands its cotangent to the
+// first of its kind, so that the way back from there is taken once.
+ValueMap<Value> find_repeats(const std::vector<NodePtr>& order, const Values& xs) {
+  ValueMap<Value> firsts;
+  if (std::ranges::none_of(order, [](const NodePtr& node) { return node->is("derivative"); }))
+    return firsts;
+  NodeSet is_asked_for;
+  for (const Value& x : xs) is_asked_for.insert(x.node.get());
+  Duplicates duplicates;
+  for (const NodePtr& node : order) {
+    if (is_asked_for.contains(node.get())) continue;
+    Values operands = node->operands;
+    for (Value& operand : operands) {
+      if (const auto found = firsts.find(operand); found != firsts.end()) operand = found->second;
+    }
+    NodePtr* const first = duplicates.first_like(*node, std::move(operands));
+    if (first == nullptr) continue;
+    if (*first == nullptr) *first = node;
+    for (int i = 0; *first != node && i < std::ssize(node->results); ++i)
+      firsts[{node, i}] = {*first, i};
+  }
+  return firsts;
 }
 
 }  // namespace
@@ -40,9 +65,12 @@ Nodes pull_back(const Graph& graph, const Values& ys, const Nodes& cotangents, c
                 int64_t first_id) {
   const std::vector<NodePtr> order = topological_order(ys, first_id);
   const ValueSet active = active_values(order, xs);
+  const ValueMap<Value> repeats = find_repeats(order, xs);
   ValueMap<CotangentSum> totals;
   const auto accumulate = [&](const Value& value, const Node& part) {
-    return totals[value].add(sum_to(part, value.shape()));
+    const auto repeat = repeats.find(value);
+    const Value& first = repeat != repeats.end() ? repeat->second : value;
+    return totals[first].add(sum_to(part, first.shape()));
   };
   const auto total_of = [&](const Value& value) {
     const auto found = totals.find(value);

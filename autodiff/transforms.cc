@@ -1,5 +1,6 @@
 #include "lazygrad/autodiff/transforms.h"
 
+#include "lazygrad/autodiff/curves.h"
 #include "lazygrad/autodiff/reverse.h"
 #include "lazygrad/autodiff/vectorize.h"
 #include "lazygrad/graph/value_map.h"
@@ -47,25 +48,8 @@ Nodes finish(Nodes found, const Nodes& like, bool is_gradient) {
   return found;
 }
 
-}  // namespace
-
-Nodes vjp(const Nodes& ys, const Nodes& xs, const Nodes& cotangents, Source source) {
-  if (auto error = check_request("vjp", ys, xs, ys, cotangents, source); !error.ok()) {
-    return Nodes(xs.size(), Node(error));
-  }
-  if (xs.empty()) return {};
-  int64_t oldest = xs[0].value().node->id;
-  for (const Node& x : xs) oldest = std::min(oldest, x.value().node->id);
-  return finish(pull_back(xs[0].graph(), to_values(ys), cotangents, to_values(xs), oldest), xs,
-                true);
-}
-
-// vjp is linear in its cotangents, so differentiating it by them gives the other product.
-Nodes jvp(const Nodes& ys, const Nodes& xs, const Nodes& tangents, Source source) {
-  if (auto error = check_request("jvp", ys, xs, xs, tangents, source); !error.ok()) {
-    return Nodes(ys.size(), Node(error));
-  }
-  if (ys.empty()) return {};
+// Pulling back is linear in the cotangents, so differentiating it by them gives the other product.
+Nodes push_forward(const Nodes& ys, const Nodes& xs, const Nodes& tangents) {
   const Graph graph = ys[0].graph();
   const int64_t first_id = next_node_id(graph);
   Nodes dummies, reached, directions;
@@ -77,8 +61,42 @@ Nodes jvp(const Nodes& ys, const Nodes& xs, const Nodes& tangents, Source source
     reached.push_back(pulled[i]);
     directions.push_back(tangents[i]);
   }
-  return finish(pull_back(graph, to_values(reached), directions, to_values(dummies), first_id), ys,
-                false);
+  return pull_back(graph, to_values(reached), directions, to_values(dummies), first_id);
+}
+
+// What pulling back gives, by forward mode, if y is a curve or the sum of one. Otherwise unset.
+Node slope_of_curve(const Node& y, const Node& x, const Node& cotangent) {
+  const NodeData& last = *y.value().node;
+  const Node u = last.is("reduce_sum") ? Node(y.graph(), last.operands[0]) : y;
+  if (!is_curve(u, x)) return {};
+  const Node weights = pull_back(y.graph(), {y.value()}, {cotangent}, {u.value()}, last.id)[0];
+  const Node terms = or_zeros(push_forward({u}, {x}, {ones_like(x)})[0], u) * weights;
+  return reshape(sum_to(terms, Shape(Ints(u.rank(), 1)).with(0, x.shape()[0])), x.shape());
+}
+
+}  // namespace
+
+Nodes vjp(const Nodes& ys, const Nodes& xs, const Nodes& cotangents, Source source) {
+  if (auto error = check_request("vjp", ys, xs, ys, cotangents, source); !error.ok()) {
+    return Nodes(xs.size(), Node(error));
+  }
+  if (xs.empty()) return {};
+  if (ys.size() == 1 && xs.size() == 1) {
+    if (const Node slope = slope_of_curve(ys[0], xs[0], cotangents[0]); slope.is_set())
+      return finish({slope}, xs, true);
+  }
+  int64_t oldest = xs[0].value().node->id;
+  for (const Node& x : xs) oldest = std::min(oldest, x.value().node->id);
+  return finish(pull_back(xs[0].graph(), to_values(ys), cotangents, to_values(xs), oldest), xs,
+                true);
+}
+
+Nodes jvp(const Nodes& ys, const Nodes& xs, const Nodes& tangents, Source source) {
+  if (auto error = check_request("jvp", ys, xs, xs, tangents, source); !error.ok()) {
+    return Nodes(ys.size(), Node(error));
+  }
+  if (ys.empty()) return {};
+  return finish(push_forward(ys, xs, tangents), ys, false);
 }
 
 Nodes gradients(const Operand& y, const Nodes& xs) {

@@ -1,5 +1,7 @@
 // Gradients at kinks, ties and zeros.
 
+#include <numbers>
+
 #include "tests/support.h"
 
 namespace lazygrad {
@@ -169,6 +171,47 @@ TEST(Gradient, ByAResultThatEqualsItsOperandCountsOnlyItsOwnUses) {
     EXPECT_VALUES(slope(3 * y + x, y), {3, 3});
     EXPECT_VALUES(slope(3 * y + x, x), {4, 4});
   }
+}
+
+// u = b sin(a x) in each column, whose n-th derivative is b a^n sin(a x + n pi / 2).
+TEST(Gradient, OfACurveIsRightToTheThirdOrderAndByItsWeights) {
+  const Graph g;
+  const Reals xs = {-1, 0.25, 2}, as = {0.5, 3}, bs = {2, -1};
+  const Node x = given(g, {3, 1}, xs, DType::f64), a = given(g, {1, 2}, as, DType::f64);
+  Node u = matmul(sin(matmul(x, a)), given(g, {2, 1}, bs, DType::f64));
+  for (int n = 1; n <= 3; ++n) {
+    u = slope(u, x);
+    Reals by_x(3), by_a(2);
+    for (int i = 0; i < 6; ++i) {
+      const double w = as[i % 2], scale = bs[i % 2] * std::pow(w, n),
+                   angle = w * xs[i / 2] + n * std::numbers::pi / 2;
+      by_x[i / 2] += scale * std::sin(angle);
+      by_a[i % 2] += scale * (n / w * std::sin(angle) + xs[i / 2] * std::cos(angle));
+    }
+    EXPECT_VALUES(u, by_x);
+    EXPECT_VALUES(slope(u, a), by_a);
+  }
+}
+
+TEST(Gradient, OfRowsThatMeetOrAreMaskedIsNotTakenForACurves) {
+  const Graph g;
+  const Node x = given(g, {2, 1}, {-1, 4}), y = matmul(x, given(g, {1, 1}, {1}));
+  const Node weights = given(g, {2, 1}, {1, 10});
+  EXPECT_VALUES(slope(flip(y, 0) * weights, x), {10, 1});
+  EXPECT_VALUES(slope(matmul(given(g, {2, 2}, {1, 2, 3, 5}), y), x), {4, 7});
+  EXPECT_VALUES(slope(y * flatten(y) * weights, x), {3 + 39, 30 + 39});
+  EXPECT_VALUES(slope(sqrt(relu(y)), x), {0, 0.25});
+  EXPECT_VALUES(vjp({y}, {x}, {weights})[0], {1, 10});
+}
+
+TEST(Gradient, ByOneOfTwoEqualNodesCountsOnlyItsOwnUses) {
+  const Graph g;
+  const Node x = given(g, {3}), a = square(x), b = square(x);
+  const Node y = slope(square(x), x) * (a + 10 * b);
+  const Nodes slopes = gradients(reduce_sum(y), {a, b, x});
+  EXPECT_VALUES(slopes[0], {6});
+  EXPECT_VALUES(slopes[1], {60});
+  EXPECT_VALUES(slopes[2], {66 * 9});
 }
 
 }  // namespace
