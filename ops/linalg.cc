@@ -9,7 +9,8 @@ namespace {
 using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
 Eigen::Map<Matrix> matrix_at(const Tensor& stack, int64_t index) {
-  const int64_t rows = stack.shape()[-2].size(), columns = stack.shape()[-1].size();
+  const auto end = stack.shape().dims().end();
+  const int64_t rows = end[-2].size(), columns = end[-1].size();
   return {reinterpret_cast<double*>(stack.bytes()) + index * rows * columns, rows, columns};
 }
 

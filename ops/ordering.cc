@@ -1,3 +1,6 @@
+#include <bit>
+#include <numeric>
+
 #include "lazygrad/ops/rules.h"
 
 namespace lazygrad {
@@ -58,6 +61,30 @@ constexpr Op kCumprod = {
     .batch = batch_along_axis,
 };
 
+// An integer in the same order, with NaN largest and both zeros equal.
+int64_t sort_key(int64_t x) { return x; }
+int64_t sort_key(double x) {
+  if (std::isnan(x)) return INT64_MAX;
+  const auto size = std::bit_cast<int64_t>(std::abs(x));
+  return x < 0 ? -size : size;
+}
+
+// Stable: by each byte of the keys in which they differ, from the lowest.
+using Keyed = std::vector<std::pair<int64_t, int64_t>>;
+void sort_by_key(Keyed& items, Keyed& spare) {
+  if (items.size() < 256) return std::sort(items.begin(), items.end());
+  spare.resize(items.size());
+  for (int shift = 0; shift < 64; shift += 8) {
+    const auto digit = [=](int64_t key) { return (key ^ INT64_MIN) >> shift & 255; };
+    std::array<size_t, 256> places = {};
+    for (const auto& item : items) ++places[digit(item.first)];
+    if (places[digit(items[0].first)] == items.size()) continue;
+    std::exclusive_scan(places.begin(), places.end(), places.begin(), size_t{0});
+    for (const auto& item : items) spare[places[digit(item.first)]++] = item;
+    items.swap(spare);
+  }
+}
+
 constexpr Op kArgsort = {
     .name = "argsort",
     .doc = "argsort(x, axis = -1, {.descending}): The indices that sort x, stably, NaN largest.",
@@ -73,16 +100,14 @@ constexpr Op kArgsort = {
           const auto out = y[0].data<int64_t>();
           return visit_widened(x[0], [&]<class T>(T) {
             const auto in = x[0].data<T>();
-            std::vector<std::pair<T, int64_t>> line(out.empty() ? 0 : axis.size);
+            Keyed line(out.empty() ? 0 : axis.size), spare;
             for (int64_t i = 0; i < axis.outer * axis.inner && !out.empty(); ++i) {
               const int64_t first = i / axis.inner * axis.size * axis.inner + i % axis.inner;
-              for (int64_t j = 0; j < axis.size; ++j) line[j] = {in[first + j * axis.inner], j};
-              std::sort(line.begin(), line.end(), [=](const auto& a, const auto& b) {
-                const T low = descending ? b.first : a.first, high = descending ? a.first : b.first;
-                if (low < high || (std::isnan(high) && !std::isnan(low))) return true;
-                return (low == high || (std::isnan(low) && std::isnan(high))) &&
-                       a.second < b.second;
-              });
+              for (int64_t j = 0; j < axis.size; ++j) {
+                const int64_t key = sort_key(in[first + j * axis.inner]);
+                line[j] = {descending ? ~key : key, j};
+              }
+              sort_by_key(line, spare);
               for (int64_t j = 0; j < axis.size; ++j) out[first + j * axis.inner] = line[j].second;
             }
             return absl::OkStatus();

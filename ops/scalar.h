@@ -16,11 +16,21 @@ T minimum(T a, T b) {
   return a < b || a != a ? a : b;  // NOLINT(misc-redundant-expression)
 }
 
+// Whether f64 has the bits to floor a / b and to take that many b from a, exactly. std::fmod is
+// many times slower.
+template <class T>
+bool divides_exactly(T a, T b) {
+  return std::is_same_v<T, float> && std::abs(a) < std::abs(b) * (1 << 24) &&
+         std::abs(b) < INFINITY;
+}
+
 // Has the sign of b. Integer division by zero is refused before it gets here.
 template <class T>
 T remainder(T a, T b) {
   T rest = 0;
   if constexpr (std::is_floating_point_v<T>) {
+    if (divides_exactly(a, b))
+      return std::copysign(static_cast<T>(a - std::floor(double{a} / b) * b), b);
     rest = std::fmod(a, b);
     if (rest == 0) return std::copysign(T{0}, b);
   } else if (b != 0 && !(std::is_signed_v<T> && b == static_cast<T>(-1))) {
@@ -32,6 +42,7 @@ T remainder(T a, T b) {
 template <class T>
 T floor_divide(T a, T b) {
   if constexpr (std::is_floating_point_v<T>) {
+    if (divides_exactly(a, b)) return static_cast<T>(std::floor(double{a} / b));
     if (b == 0) return a / b;
     const T rest = std::fmod(a, b);
     return std::round((a - rest) / b) - (rest != 0 && (rest > 0) != (b > 0) ? 1 : 0);

@@ -2,6 +2,8 @@
 #include <bit>
 #include <climits>
 
+#include <numeric>
+
 #include "tests/ops/simd_targets.h"
 #include "tests/support.h"
 
@@ -208,6 +210,33 @@ TEST(LinearAlgebra, KnownValuesAndFailures) {
   EXPECT_VALUES(stack({log_determinant(a), log_determinant(singular)}), {std::log(36), -kInf});
   EXPECT_ERROR(failure_of(cholesky(-a)), "not positive definite");
   EXPECT_ERROR(failure_of(inverse(singular)), "singular");
+}
+
+TEST(Numerics, LongSortsAreStableAndPutNanLast) {
+  Reals values = random_tensor({1000}, 0, DType::i64, -50, 50).to_vector<double>();
+  for (int i = 0; const double special : {kNaN, -kNaN, kInf, -kInf, -0.0, 1e-30, -0.1})
+    values[i += 100] = special;
+  const auto rank = [&](double i) {
+    const double value = values[static_cast<size_t>(i)];
+    return std::isnan(value) ? std::pair(1, 0.0) : std::pair(0, value);
+  };
+  Reals up(values.size());
+  std::iota(up.begin(), up.end(), 0);
+  Reals down = up;
+  std::ranges::stable_sort(up, std::less(), rank);
+  std::ranges::stable_sort(down, std::greater(), rank);
+  const Node x = given(Graph(), values);
+  EXPECT_VALUES(argsort(x), up);
+  EXPECT_VALUES(argsort(x, 0, {.descending = true}), down);
+}
+
+TEST(Numerics, FloatsDivideExactlyNearWholeQuotients) {
+  const Graph g;
+  const Node a = given(g, {1, -1, 16777215, 1e30, -1e-30, 5}),
+             b = given(g, {0.1, 0.1, 1, 1024, 1, -kInf});
+  // As an f32, 0.1 is 13421773 / 2^27.
+  EXPECT_VALUES(floor_divide(a, b), {9, -10, 16777215, 1e30 / 1024, -1, -1});
+  EXPECT_VALUES(remainder(a, b), {13421771 / 0x1p27, 2 / 0x1p27, 0, 0, 1, -kInf});
 }
 
 }  // namespace

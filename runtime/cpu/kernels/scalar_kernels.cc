@@ -37,7 +37,7 @@ template <auto f, class Out, class... In, size_t... i>
 #endif
 
 template <auto f, class Out, class... In>
-LAZYGRAD_ALSO_FOR_AVX2 void map(const Instruction& code, std::byte* const* bases) {
+LAZYGRAD_ALSO_FOR_AVX2 [[gnu::flatten]] void map(const Instruction& code, std::byte* const* bases) {
   map_blocks<f, Out, In...>(code, bases, std::index_sequence_for<In...>());
 }
 
