@@ -6,6 +6,7 @@
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/text_format.h>
 
+#include "lazygrad/graph/status.h"
 #include "lazygrad/io/graph_proto.h"
 #include "lazygrad/proto/graph_schema.h"
 

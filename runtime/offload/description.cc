@@ -2,6 +2,7 @@
 
 #include "lazygrad/graph/build.h"
 #include "lazygrad/graph/leaves.h"
+#include "lazygrad/graph/memory.h"
 #include "lazygrad/graph/walk.h"
 #include "lazygrad/runtime/memory_plan.h"
 

@@ -90,6 +90,9 @@ TEST(GraphFile, S5_WhatIsUnknownIsNamed) {
   EXPECT_ERROR(edited("seed:", "sede:"), "line 5, column");
   EXPECT_ERROR(edited("node: 2\n", "node: 9999\n"), "node 9999 is used before it is defined");
   EXPECT_ERROR(edited("values: [0, 1]", "values: [0, 7]"), "axis 7 is out of range");
+  testing::internal::CaptureStderr();
+  EXPECT_FALSE(edited("\"square\"", "\"\\377\"").ok());
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
   EXPECT_EQ(edited("\"square\"", "\"abs\"").value().metadata("note"), "näme \"quoted\"\n");
   EXPECT_OK(load_graph(
       file_with("windows.txtpb", "\xEF\xBB\xBF" + absl::StrReplaceAll(text, {{"\n", "\r\n"}}))));

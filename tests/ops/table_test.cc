@@ -111,6 +111,24 @@ TEST_P(EveryOp, SurvivesAFileInBothFormats) {
   }
 }
 
+TEST_P(EveryOp, IsBuiltOrRefusedWithAnyArgumentOfAnotherType) {
+  const Graph graph;
+  const Nodes inputs = sample().add_inputs(graph, DType::f32);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Nodes others = {Node(invalid("it failed"))};
+    for (const Shape& shape : {Shape{}, Shape{0}, Shape{7}, Shape{7, 0}, Shape{2, 1, 3, 1, 5}})
+      others.push_back(cast(zeros(graph, shape), inputs[i].dtype()));
+    for (const DType dtype : {DType::boolean, DType::u8, DType::f16, DType::f64})
+      others.push_back(cast(inputs[i], dtype));
+    for (const Node& other : others) {
+      Nodes arguments = inputs;
+      arguments[i] = other;
+      for (const Node& y : sample().build(arguments))
+        EXPECT_TRUE(y.ok() || absl::IsInvalidArgument(y.status())) << y.status();
+    }
+  }
+}
+
 // With all the arguments batched, and with just the first or just the last.
 TEST_P(EveryOp, MapsOverABatch) {
   if (is_random()) GTEST_SKIP() << "each element of a batch draws its own values";
