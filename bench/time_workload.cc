@@ -19,6 +19,7 @@ ABSL_FLAG(double, seconds, 1, "How long to measure");
 ABSL_FLAG(std::string, export_to, "",
           "Instead of timing, write the weights, batches and first outputs here");
 ABSL_FLAG(int, batch_slices, 0, "Force that many; 1 keeps the batch whole");
+ABSL_FLAG(bool, mixed_precision, false, "Multiply in bf16, where the CPU can");
 ABSL_FLAG(bool, profile, false, "Print the time of each kernel");
 
 namespace {
@@ -84,7 +85,8 @@ int main(int argc, char** argv) {
   const double first = seconds_for([&] {
     session = Session::create(graph, {.threads = absl::GetFlag(FLAGS_threads),
                                       .profile = absl::GetFlag(FLAGS_profile),
-                                      .batch_slices = absl::GetFlag(FLAGS_batch_slices)})
+                                      .batch_slices = absl::GetFlag(FLAGS_batch_slices),
+                                      .mixed_precision = absl::GetFlag(FLAGS_mixed_precision)})
                   .value();
     step();
   });

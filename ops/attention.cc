@@ -39,7 +39,10 @@ constexpr Op kLogSoftmax = {
       const Node shifted = c.x[0] - peak_of(c, c.x[0]);
       return {shifted - log(sum_along(c, exp(shifted)))};
     },
-    .reverse = [](const Call& c) -> Nodes { return {c.g[0] - exp(c.y[0]) * sum_along(c, c.g[0])}; },
+    .reverse = [](const Call& c) -> Nodes {
+      // Softmax shares its exponentials with the expansion above.
+      return {c.g[0] - softmax(c.x[0], c.axis()) * sum_along(c, c.g[0])};
+    },
 };
 
 constexpr Op kMaskedSoftmax = {

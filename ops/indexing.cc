@@ -106,6 +106,12 @@ Nodes reverse_gather(const Call& c) {
   return {make_node(kIndexAdd, {zeros_like(c.x[0]), c.x[1], c.g[0]}, c.node.attributes)};
 }
 
+constexpr Op never_failing(Op op) {
+  op.fallible = false;
+  return op;
+}
+constexpr Op kGatherInRange = never_failing(kGather), kIndexAddInRange = never_failing(kIndexAdd);
+
 // Applies gather or index_add with the axis last and all the others shared.
 Nodes along_axis(const Call& c, const Op& op) {
   const int rank = c.x[0].rank(), axis = c.axis();
@@ -165,6 +171,16 @@ Node check_indices(const Operand& indices, const Dim& size, std::string_view wha
   const Node wide = cast(indices, DType::i64);
   return check({wide, indices.source()}, logical_and(wide >= 0, wide < size),
                str(what, " is not from 0 to ", size - 1));
+}
+
+Node look_up_rows(const Node& table, const Node& indices) {
+  return make_node(kGatherInRange, {table, indices}, {int64_t{0}, int64_t{0}});
+}
+
+Node sum_into_rows(const Node& x, const Node& indices, int64_t rows) {
+  const Node empty =
+      broadcast_to(number_like(x, 0), join({rows}, x.shape().part(indices.rank(), x.rank())));
+  return make_node(kIndexAddInRange, {empty, indices, x}, {int64_t{0}, int64_t{0}});
 }
 
 Node gather(const Operand& x, const Operand& indices, int axis) {

@@ -54,6 +54,11 @@ struct GatherSizes : Around {
 // i64 indices, which fail the run unless they are in [0, size).
 Node check_indices(const Operand& indices, const Dim& size, std::string_view what);
 
+// For passes: gather, and index_add onto zeros, on axis 0. They cannot fail, since the indices must
+// be in range.
+Node look_up_rows(const Node& table, const Node& indices);
+Node sum_into_rows(const Node& x, const Node& indices, int64_t rows);
+
 // Marks a finished derivative.
 Node derivative(const Node& x, bool of_variable);
 // x, and in a training entry where `enabled` holds, an update of `variable`.

@@ -43,7 +43,8 @@ Node cross_entropy_of_indices(const Call& c, const Node& weighted) {
       classes.is_known() && classes.size() < 1 << 24 ? weighted.dtype() : DType::f64;
   const Node is_label = equal(cast(unsqueeze(where(counts, labels, -1), -1), dtype),
                               cast(arange(c.graph, classes), dtype));
-  Node total = reduce_sum(where(is_label, weighted, 0));
+  // By row first, which fuses with the softmax.
+  Node total = reduce_sum(reduce_sum(where(is_label, weighted, 0), -1, kKeepDims));
   if (const double smoothing = c.get<double>("label_smoothing"); smoothing != 0) {
     const Node uniform = reduce_sum(where(unsqueeze(counts, -1), weighted, 0)) / classes;
     total = total * (1 - smoothing) + uniform * smoothing;

@@ -116,7 +116,8 @@ std::vector<Pass> passes_for(const Device& host, const Places* accelerators,
   add(options.optimize, clean_up);
   add(options.optimize && has_loops, joined<Pass>({tighten_loops}, clean_up));
   add(options.optimize && !offloads && host.name() == "cpu",
-      {[&](const Graph& g, const Values& v) { return slice_batch(g, v, options.batch_slices); }});
+      {project_tables,
+       [&](const Graph& g, const Values& v) { return slice_batch(g, v, options.batch_slices); }});
   add(offloads, {unroll_scans, saturate_casts, expansion,
                  [](const Graph& g, const Values& v) { return detach_checks(g, v, kHost); }});
   add(offloads && options.optimize, clean_up);
@@ -175,8 +176,9 @@ Planner::Planner(SessionOptions given, std::unique_ptr<Places> places)
     : options(std::move(given)),
       places(std::move(places)),
       pool_(options.threads > 0 ? options.threads : available_cores()),
-      cpu_(make_cpu_device(pool_,
-                           {.fuse = options.optimize, .reuse_buffers = options.reuse_buffers})),
+      cpu_(make_cpu_device(pool_, {.fuse = options.optimize,
+                                   .reuse_buffers = options.reuse_buffers,
+                                   .mixed_precision = options.mixed_precision})),
       reference_(make_reference_device()) {}
 
 absl::StatusOr<std::unique_ptr<Planner>> Planner::create(SessionOptions options) {

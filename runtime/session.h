@@ -34,6 +34,8 @@ struct SessionOptions {
   std::map<std::string, std::string> pins = {};  // The device for a named node, or for a layer.
   bool verbose = false;  // Logs placements, allocations and transfers to standard error.
   int batch_slices = 0;  // For finding faults too: 1 keeps batches whole, and more forces slices.
+  // Large f32 products round their operands to bf16, on a CPU with an instruction for that.
+  bool mixed_precision = false;
 };
 
 // Makes a bound entry one of several, in as many processes, that each get some rows of one batch

@@ -102,6 +102,7 @@ double price_dots(const ContractionPlan& plan, const MatmulKernels& kernels) {
 // The plan in that form, with b copied first or as it is. It costs infinity if it cannot run.
 ContractionPlan consider(ContractionPlan plan, bool copies_b, const Side& a, Side b, Side c,
                          bool c_is_fixed, const Ints& taps, const MatmulKernels& kernels) {
+  plan.kernels = &kernels;
   const Ints batch = c.in_memory_order([&](int64_t label) { return a.has(label) && b.has(label); });
   const Ints rows = joined(
       a.in_memory_order([&](int64_t label) { return !b.has(label) && index_of(taps, label) < 0; }),

@@ -22,8 +22,9 @@ struct ContractionPlan {
   enum class Form { panels, dots };
   Form form = Form::panels;
   bool swapped = false;  // Whether a is the second operand.
-  Ints b_order = {};     // If set, b is first copied into this order.
-  Ints c_order = {};     // Empty for row-major.
+  const MatmulKernels* kernels = nullptr;
+  Ints b_order = {};  // If set, b is first copied into this order.
+  Ints c_order = {};  // Empty for row-major.
   AxisGroup batch = {}, rows = {}, columns = {}, depth = {};
   bool packs_a = false, packs_b = false;  // Whether each block or panel is copied before use.
   bool streams_b = false;  // Whether each panel is one stretch of memory, to fetch ahead.

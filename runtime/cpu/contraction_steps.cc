@@ -43,7 +43,7 @@ class Contraction {
  public:
   Contraction(const ContractionPlan& plan, Matrices a, Matrices b, Matrices c,
               std::optional<Matrices> d, DType dtype, int64_t overlap)
-      : kernels_(find_matmul_kernels(dtype)),
+      : kernels_(*plan.kernels),
         a_(std::move(a)),
         b_(std::move(b)),
         c_(std::move(c)),
@@ -330,28 +330,35 @@ std::optional<Array> multiply_by_kept_panels(const Lowered& op, size_t weights) 
   return c;
 }
 
-}  // namespace
-
-Arrays lower_contract(const Lowered& op) {
-  for (const size_t weights : {1, 0}) {
-    if (const std::optional<Array> c = multiply_by_kept_panels(op, weights)) return {*c};
-  }
-  const DType dtype = op.node.dtype();
+Array multiply(const Lowered& op, const MatmulKernels& kernels) {
   const auto plan_for = [&](const std::optional<Layout>& c) {
-    return plan_contraction(labels_of(op.node), op.x[0].layout, op.x[1].layout,
-                            find_matmul_kernels(dtype), c);
+    return plan_contraction(labels_of(op.node), op.x[0].layout, op.x[1].layout, kernels, c);
   };
+  const Ints sizes = op.node.shape().sizes();
   const ContractionPlan free = plan_for(std::nullopt);
   if (const std::optional<Array>& destination = op.destinations[0]) {
     if (const ContractionPlan direct = plan_for(destination->layout);
         direct.cycles <= free.cycles * 1.05) {
       emit_contraction(op, direct, *destination);
-      return {*destination};
+      return *destination;
     }
   }
-  const Array c = op.program.temporary(dtype, op.node.shape().sizes(), free.c_order);
+  const bool adds_in_place = op.x.size() > 2 && op.is_spent[2] && free.c_order.empty() &&
+                             op.x[2].layout == Layout::dense(sizes);
+  Array c = adds_in_place ? op.x[2] : op.program.temporary(op.node.dtype(), sizes, free.c_order);
   emit_contraction(op, free, c);
-  return {c};
+  return c;
+}
+
+}  // namespace
+
+Arrays lower_contract(const Lowered& op) {
+  if (const std::optional<Lowered> paired = on_bf16_pairs(op))
+    return {multiply(*paired, *find_pair_kernels())};
+  for (const size_t weights : {1, 0}) {
+    if (const std::optional<Array> c = multiply_by_kept_panels(op, weights)) return {*c};
+  }
+  return {multiply(op, find_matmul_kernels(op.node.dtype()))};
 }
 
 // The axes within a window must be rows, and those that count the windows, columns.

@@ -38,9 +38,9 @@ class CpuDevice : public Device {
     part.function.results =
         to_values(options_.fuse ? absorb_addends(part.graph, to_values(widened)) : widened);
     part.function.results = to_values(fuse(part.graph, part.function.results, options_.fuse));
-    cpu::ProgramBuilder program(pool_, part.log);
+    cpu::ProgramBuilder program(pool_, options_, part.log);
     cpu::lower(part, program);
-    return std::move(program).finish(options_.reuse_buffers);
+    return std::move(program).finish();
   }
 
  private:

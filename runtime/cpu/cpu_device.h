@@ -7,7 +7,7 @@
 namespace lazygrad {
 
 struct CpuOptions {
-  bool fuse = true, reuse_buffers = true;
+  bool fuse = true, reuse_buffers = true, mixed_precision = false;
 };
 std::unique_ptr<Device> make_cpu_device(ThreadPool& pool, CpuOptions options);
 

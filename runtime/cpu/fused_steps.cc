@@ -56,6 +56,33 @@ Ints loop_sizes(const std::vector<NodePtr>& nodes) {
   return {reversed.rbegin(), reversed.rend()};
 }
 
+// The loads whose memory is free, by the last term that reads them.
+std::multimap<size_t, Array> spent_arrays(const Lowered& op, const Loop& loop) {
+  std::vector<size_t> last_read(loop.terms.size());
+  for (size_t i = 0; i < loop.terms.size(); ++i) {
+    for (const size_t operand : loop.terms[i].operands) last_read[operand] = i;
+  }
+  std::multimap<size_t, Array> spent;
+  for (size_t i = 0; i < op.x.size(); ++i) {
+    if (op.is_spent[i] && op.x[i].layout.sizes == loop.sizes) spent.emplace(last_read[i], op.x[i]);
+  }
+  return spent;
+}
+
+// Memory for a term in that order of axes: where there is any, what the term has no more use for.
+Array memory_for(ProgramBuilder& program, const Value& result, size_t term, const Ints& order,
+                 std::multimap<size_t, Array>& spent) {
+  const Ints sizes = result.shape().sizes();
+  const auto end = spent.upper_bound(term),
+             found = std::find_if(spent.begin(), end, [&](const auto& entry) {
+               const Array& array = entry.second;
+               return array.dtype == result.dtype() && array.layout.sizes == sizes &&
+                      array.layout.permute(order).is_dense();
+             });
+  return found != end ? spent.extract(found).mapped()
+                      : program.temporary(result.dtype(), sizes, order);
+}
+
 }  // namespace
 
 Arrays lower_fused(const Lowered& op) {
@@ -95,6 +122,7 @@ Arrays lower_fused(const Lowered& op) {
   }
 
   const Ints order = loop.best_order();
+  std::multimap<size_t, Array> spent = spent_arrays(op, loop);
   Arrays results;
   for (size_t i = 0; i < region.results.size(); ++i) {
     const Value& result = region.results[i];
@@ -104,10 +132,10 @@ Arrays lower_fused(const Lowered& op) {
       if (axis >= added) own_order.push_back(axis - added);
     }
     const std::optional<Array>& destination = op.destinations[i];
-    results.push_back(
-        destination ? *destination
-                    : op.program.temporary(result.dtype(), result.shape().sizes(), own_order));
-    loop.store(term_of[result.node.get()], results.back());
+    const size_t term = term_of[result.node.get()];
+    results.push_back(destination ? *destination
+                                  : memory_for(op.program, result, term, own_order, spent));
+    loop.store(term, results.back());
   }
   emit_loop(op.program, std::move(loop));
   return results;

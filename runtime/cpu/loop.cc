@@ -291,6 +291,18 @@ void emit_copy(ProgramBuilder& program, const Array& from, const Array& to) {
   emit_loop(program, std::move(loop), "copy");
 }
 
+void emit_map(ProgramBuilder& program, std::string_view name, const Array& a, const Array& b,
+              const Array& out) {
+  Loop loop{out.layout.sizes};
+  const std::vector operands = {loop.load(a), loop.load(b)};
+  loop.store(loop.add({.kind = Term::Kind::map,
+                       .dtype = out.dtype,
+                       .kernel = find_kernel(name, out.dtype),
+                       .operands = operands}),
+             out);
+  emit_loop(program, std::move(loop), name);
+}
+
 void emit_zeros(ProgramBuilder& program, const Array& to) {
   emit_copy(program, program.constant(Tensor::zeros({}, to.dtype)), to);
 }

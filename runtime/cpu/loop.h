@@ -40,6 +40,9 @@ struct Loop {
 
 void emit_loop(ProgramBuilder& program, Loop loop, std::string_view name = "loop");
 void emit_copy(ProgramBuilder& program, const Array& from, const Array& to);  // Broadcasts `from`.
+// `out` = that map of a and b, which have its sizes.
+void emit_map(ProgramBuilder& program, std::string_view name, const Array& a, const Array& b,
+              const Array& out);
 void emit_zeros(ProgramBuilder& program, const Array& to);
 // `array` if its axes lie in memory densely in that order, or else a copy whose do.
 Array in_order(ProgramBuilder& program, const Array& array, const Ints& order);

@@ -91,22 +91,20 @@ class Lowering {
   }
 
   void choose_destinations() {
-    NodeMap<int64_t> position;
-    ValueMap<int64_t> last_use;
     int64_t last_fallible = -1;
     for (const NodePtr& node : order_) {
-      const int64_t here = std::ssize(position);
-      position[node.get()] = here;
+      const int64_t here = std::ssize(position_);
+      position_[node.get()] = here;
       if (is_alias(*node)) owners_.emplace(Value{node}, owner_of(node->operands[0]));
       if (node->op->fallible) last_fallible = here;
-      for (const Value& operand : node->operands) last_use[owner_of(operand)] = here;
+      for (const Value& operand : node->operands) last_use_[owner_of(operand)] = here;
     }
     for (size_t i = 0; i < results_.size(); ++i) {
       const Value& value = results_[i];
       const NodeData& node = *value.node;
       if (const int parameter = part_.overwritten_by(i); parameter >= 0) {
-        const int64_t here = position[&node],
-                      read_until = last_use.try_emplace(parameters_[parameter], -1).first->second;
+        const int64_t here = position_[&node],
+                      read_until = last_use_.try_emplace(parameters_[parameter], -1).first->second;
         const bool is_free =
             read_until < here ||
             (read_until == here && can_read_and_overwrite(value, parameters_[parameter]));
@@ -117,6 +115,7 @@ class Lowering {
       destinations_.try_emplace(value, targets_[i]);
     }
     for (auto node = order_.rbegin(); node != order_.rend(); ++node) hand_on_destination(*node);
+    for (const Value& result : results_) last_use_[owner_of(result)] = INT64_MAX;
   }
 
   // Lets a value be computed where a reshape or a concat would have it copied to.
@@ -151,9 +150,22 @@ class Lowering {
     return x.with(node.op->view(node, x.layout).value_or(Layout()));
   }
 
+  // Memory that has just been read is in the cache, so it is the cheapest to write to.
+  bool is_spent_by(const NodeData& node, const Value& operand, const ValueMap<int>& uses) const {
+    const Value owner = owner_of(operand);
+    return program_.options.reuse_buffers && !owner.node->operands.empty() &&
+           last_use_.at(owner) == position_.at(&node) && !destinations_.contains(owner) &&
+           owner.shape().count() == operand.shape().count() && uses.at(owner) == 1;
+  }
+
   void lower_node(const NodeData& node, const Values& values) {
     Lowered op{program_, part_, node};
-    for (const Value& operand : node.operands) op.x.push_back(arrays_.at(operand));
+    ValueMap<int> uses;
+    for (const Value& operand : node.operands) ++uses[owner_of(operand)];
+    for (const Value& operand : node.operands) {
+      op.x.push_back(arrays_.at(operand));
+      op.is_spent.push_back(is_spent_by(node, operand, uses));
+    }
     for (const Value& value : values) {
       const auto found = destinations_.find(value);
       op.destinations.push_back(found != destinations_.end() ? std::optional(found->second)
@@ -200,6 +212,8 @@ class Lowering {
   const Values &parameters_, &results_;
   ProgramBuilder& program_;
   std::vector<NodePtr> order_;
+  NodeMap<int64_t> position_;
+  ValueMap<int64_t> last_use_;  // Of the memory that a value owns.
   ValueMap<int> users_;
   ValueMap<NodePtr> sole_user_;
   ValueSet contracted_;

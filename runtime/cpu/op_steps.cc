@@ -296,14 +296,7 @@ Arrays lower_fold(const Lowered& op) {
   const Ints from = taps(x.layout), to = taps(place);
   for (size_t i = 0; i < from.size(); ++i) {
     const Array part = y.with(front(place, to[i]));
-    Loop loop{part.layout.sizes};
-    const std::vector operands = {loop.load(part), loop.load(x.with(front(x.layout, from[i])))};
-    loop.store(loop.add({.kind = Term::Kind::map,
-                         .dtype = x.dtype,
-                         .kernel = find_kernel("add", x.dtype),
-                         .operands = operands}),
-               part);
-    emit_loop(op.program, std::move(loop), "fold");
+    emit_map(op.program, "add", part, x.with(front(x.layout, from[i])), part);
   }
   return {y};
 }

@@ -56,8 +56,8 @@ void ProgramBuilder::emit(std::string_view kernel, const std::vector<Array>& use
   steps_.emplace_back(std::move(step), record);
 }
 
-std::unique_ptr<Executable> ProgramBuilder::finish(bool reuse_buffers) && {
-  const MemoryPlan plan = plan_memory(lifetimes_, reuse_buffers);
+std::unique_ptr<Executable> ProgramBuilder::finish() && {
+  const MemoryPlan plan = plan_memory(lifetimes_, options.reuse_buffers);
   for (size_t i = 0; i < homes_.size(); ++i) homes_[i].offset = plan.offsets[i];
   lifetimes_ = {};
   node = nullptr;

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "lazygrad/graph/thread_pool.h"
-#include "lazygrad/runtime/device.h"
+#include "lazygrad/runtime/cpu/cpu_device.h"
 #include "lazygrad/runtime/memory_plan.h"
 
 namespace lazygrad::cpu {
@@ -69,7 +69,8 @@ using Step = std::function<absl::Status(const Frame& frame)>;
 
 class ProgramBuilder {
  public:
-  ProgramBuilder(ThreadPool& pool, KernelLog* log) : pool_(pool), log_(log) {}
+  ProgramBuilder(ThreadPool& pool, CpuOptions options, KernelLog* log)
+      : options(options), pool_(pool), log_(log) {}
 
   Array external(int64_t index, const Type& type);
   Array constant(const Tensor& value);
@@ -78,9 +79,10 @@ class ProgramBuilder {
 
   void emit(std::string_view kernel, const std::vector<Array>& uses, Step step,
             int64_t scratch_bytes = 0);
-  std::unique_ptr<Executable> finish(bool reuse_buffers) &&;
+  std::unique_ptr<Executable> finish() &&;
 
   int threads() const { return pool_.threads(); }
+  const CpuOptions options;
   NodePtr node;  // What the next steps are for.
 
  private:

@@ -13,6 +13,7 @@ struct Lowered {
   const NodeData& node;
   std::vector<Array> x;
   std::vector<std::optional<Array>> destinations;
+  std::vector<bool> is_spent;  // Whether an operand's memory is free for a result to take.
 
   Array dense_operand(size_t i) const { return row_major(program, x[i]); }
   Array dense_result(size_t i = 0) const;
@@ -22,6 +23,8 @@ using Lower = Arrays (*)(const Lowered& op);
 
 Arrays lower_fused(const Lowered& op);
 Arrays lower_contract(const Lowered& op);
+// A contraction on operands that have two bf16 values to an element, if mixed precision suits it.
+std::optional<Lowered> on_bf16_pairs(const Lowered& op);
 // The order that convolutions want: the batch and the width then make one long run of memory.
 Ints batch_innermost(int64_t rank);
 // A contraction whose only user is `fold`, straight into that node's result.

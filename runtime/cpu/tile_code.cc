@@ -98,9 +98,15 @@ class TileCompiler {
     const Ints order = memory_order(to.layout);
     for (Layout& layout : both) layout = layout.permute(order);
     merge_axes(both, 2);
-    const int64_t last = both[0].rank() - 1, unit = index_of(both[1].strides, 1);
+    const Ints& sizes = both[0].sizes;
+    int64_t last = both[0].rank() - 1;
+    const int64_t unit = index_of(both[1].strides, 1);
     const bool transposes = both[1].strides[last] != 0 && unit >= 0 && unit != last;
-    const int64_t row = transposes ? unit : last - 1;
+    int64_t row = transposes ? unit : last - 1;
+    // Too little for an instruction of its own: the longest axis takes the place of one.
+    if (const int64_t longest = std::ranges::max_element(sizes) - sizes.begin();
+        sizes[row] * sizes[last] < 2 * kBlock && longest != row && longest != last)
+      row = std::exchange(last, longest);
     Instruction copy{.run = find_kernel("copy", to.dtype),
                      .rows = both[0].sizes[row],
                      .columns = both[0].sizes[last]};
@@ -206,7 +212,8 @@ class TileCompiler {
       reduce.out = stream(source, 0, 0);
       code_.instructions.push_back(reduce);
     }
-    return source;
+    // With nothing to reduce, the value must still outlast a store over its array.
+    return source.is_register() ? source : copy_of(term.operands[0], source, extents);
   }
 
   void assign_registers() {

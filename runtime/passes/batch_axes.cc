@@ -76,6 +76,11 @@ Links links_of(const NodePtr& node) {
       links.push_back({{node->operands[1], axis}, {{node}, axis - shared + node->axis()}});
     return links;
   }
+  if (node->is("index_add") && !node->op->fallible) {  // Each part adds its own onto zeros.
+    for (int axis = 0; axis < node->operands[1].shape().rank(); ++axis)
+      links.push_back({{node->operands[1], axis}, {node->operands[2], axis}});
+    return links;
+  }
   const bool broadcasts = node->op->elementwise || node->is("broadcast_to");
   for (int axis = 0; axis < node->shape().rank() && !node->operands.empty(); ++axis) {
     std::vector<AxisOf> link = {{{node}, axis}};

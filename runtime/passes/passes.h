@@ -43,6 +43,9 @@ Nodes merge_duplicates(const Graph& graph, const Values& roots);
 // Drops what scans compute in vain, and moves out of them what need not wait for the step before.
 Nodes tighten_loops(const Graph& graph, const Values& roots);
 
+// Multiplies a small table by the weights before its rows are looked up, and not after.
+Nodes project_tables(const Graph& graph, const Values& roots);
+
 // Takes slices of a large batch through all the layers and back, one by one, so that they stay in
 // the cache and can go to different threads. Tests force their number to a factor of
 // `forced_count`.

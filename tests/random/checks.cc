@@ -6,6 +6,7 @@
 
 #include "lazygrad/graph/build.h"
 #include "lazygrad/graph/walk.h"
+#include "lazygrad/ops/internal.h"
 #include "lazygrad/tools/selftest/samples.h"
 
 namespace lazygrad {
@@ -80,22 +81,23 @@ Graph roughened(const Graph& graph, double noise, int seed) {
 }
 
 // A difference counts only if it is well beyond what rounding does to the reference itself.
-absl::Status agrees_with_reference(const Recipe& recipe, const absl::StatusOr<Tensors>& found) {
-  const RandomGraph made = build(recipe);
-  const absl::StatusOr<Tensors> expected = outcome(made.graph, made.feeds, plain());
+absl::Status agrees(const Recipe& recipe, const absl::StatusOr<Tensors>& expected,
+                    const absl::StatusOr<Tensors>& found) {
   if (!expected.ok() && !found.ok()) return absl::OkStatus();
   const double rounding = recipe.dtype == DType::f32 ? 1e-6 : 2e-15;
   std::vector<absl::StatusOr<Tensors>> neighbours;
-  const auto rough = [&]() -> const auto& {
-    while (neighbours.size() < 8)
-      neighbours.push_back(
-          outcome(roughened(build(recipe).graph, rounding, 1000 * std::ssize(neighbours)),
-                  made.feeds, plain()));
+  constexpr size_t kNeighbours = 8;
+  const auto rough = [&](size_t count) -> const auto& {
+    while (neighbours.size() < count) {
+      const RandomGraph made = build(recipe);
+      neighbours.push_back(outcome(roughened(made.graph, rounding, 1000 * std::ssize(neighbours)),
+                                   made.feeds, plain()));
+    }
     return neighbours;
   };
   if (!expected.ok() || !found.ok()) {
-    const bool is_borderline =
-        std::ranges::any_of(rough(), [&](const auto& other) { return other.ok() == found.ok(); });
+    const bool is_borderline = std::ranges::any_of(
+        rough(kNeighbours), [&](const auto& other) { return other.ok() == found.ok(); });
     return is_borderline
                ? absl::OkStatus()
                : invalid("it gives '", found.status(), "', not '", expected.status(), "'");
@@ -110,10 +112,11 @@ absl::Status agrees_with_reference(const Recipe& recipe, const absl::StatusOr<Te
     };
     const double error = farthest(values);
     double allowed = 10 * rounding * std::max(largest_finite(wanted), 1e-3);
-    for (size_t i = 0; error > allowed && i < rough().size(); ++i)
-      allowed =
-          std::max(allowed, rough()[i].ok() ? 10 * farthest((*rough()[i])[name].to_vector<double>())
-                                            : INFINITY);
+    for (size_t i = 0; error > allowed && i < kNeighbours; ++i) {
+      const absl::StatusOr<Tensors>& other = rough(i + 1)[i];
+      allowed = std::max(allowed,
+                         other.ok() ? 10 * farthest((*other)[name].to_vector<double>()) : INFINITY);
+    }
     if (error > allowed)
       return invalid(name, " is off by ", error, ":\n", (*found)[name], "\nand not\n", tensor);
   }
@@ -132,8 +135,7 @@ absl::Status same_bits(const absl::StatusOr<Tensors>& a, const absl::StatusOr<Te
 }
 
 // Along one direction. Where the slopes on the two sides differ, there is a kink or a jump.
-absl::Status has_right_gradient(const Recipe& recipe) {
-  const RandomGraph made = build(recipe);
+absl::Status has_right_gradient(const RandomGraph& made) {
   for (const NodePtr& node : topological_order_with_regions({made.loss.value()})) {
     if (node->is("stop_gradient") || (node->is("cast") && node->dtype() == DType::f32))
       return absl::OkStatus();
@@ -151,10 +153,11 @@ absl::Status has_right_gradient(const Recipe& recipe) {
       .outputs = {{"loss", loss}, {"slope", vjp({loss}, {distance}, {ones_like(loss)})[0]}},
       .mode = Mode::training};
   LG_ASSIGN_OR_RETURN(Session session, Session::create(g));
+  const bool draws = has_new_draws({loss}, 0);
   Reals losses, slopes;
   for (const double at : {-kStep, 0.0, kStep}) {
-    const std::string name = str("at", at);
-    g.add_entry(name, entry);  // Each starts at the same draws.
+    const std::string name = draws ? str("at", at) : "at";  // A new entry starts its draws anew.
+    if (draws || losses.empty()) g.add_entry(name, entry);
     feeds.set("distance", Tensor::scalar(at));
     const absl::StatusOr<Tensors> found = session.run(name, feeds);
     if (!found.ok()) return absl::OkStatus();
@@ -173,15 +176,16 @@ absl::Status check_recipe(const Recipe& recipe, const std::filesystem::path& scr
   LG_RETURN_IF_ERROR(made.graph.status());
   LG_RETURN_IF_ERROR(save_graph(made.graph, scratch));
   const absl::StatusOr<Tensors> found = outcome(made.graph, made.feeds, {.threads = 1});
-  LG_RETURN_IF_ERROR(in_context("against reference", agrees_with_reference(recipe, found)));
+  const absl::StatusOr<Tensors> expected = outcome(made.graph, made.feeds, plain());
+  LG_RETURN_IF_ERROR(in_context("against reference", agrees(recipe, expected, found)));
   LG_RETURN_IF_ERROR(in_context(
-      "in slices", agrees_with_reference(recipe, outcome(made.graph, made.feeds,
-                                                         {.threads = 2, .batch_slices = 12}))));
+      "in slices", agrees(recipe, expected,
+                          outcome(made.graph, made.feeds, {.threads = 2, .batch_slices = 12}))));
   LG_ASSIGN_OR_RETURN(const Graph loaded, load_graph(scratch));
   LG_RETURN_IF_ERROR(in_context("reloaded, on 3 threads",
                                 same_bits(found, outcome(loaded, made.feeds, {.threads = 3}))));
   const bool is_smooth = recipe.dtype == DType::f64 && !recipe.has_special_values;
-  return is_smooth ? in_context("against finite differences", has_right_gradient(recipe))
+  return is_smooth ? in_context("against finite differences", has_right_gradient(made))
                    : absl::OkStatus();
 }
 
@@ -222,7 +226,8 @@ absl::Status check_split_graph(uint64_t seed, const std::vector<std::string>& de
                   .status()))
         options.pins.erase(node.name());
     }
-    return agrees_with_reference(recipe, outcome(made.graph, made.feeds, options));
+    return agrees(recipe, outcome(made.graph, made.feeds, plain()),
+                  outcome(made.graph, made.feeds, options));
   });
 }
 

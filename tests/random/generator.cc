@@ -165,6 +165,21 @@ class Generator {
     return y / std::sqrt(count({depth}));
   }
 
+  // Rows of a table that is small beside the number of lookups, times a matrix. Both are finite,
+  // since project_tables may make an infinity of a gradient's NaN otherwise.
+  Node projected_rows(const Node& x) {
+    const auto tame = [](const Node& y) { return sin(where(is_finite(y), y, 0)); };
+    const int64_t rows = 1 + below(3);
+    const Node indices = cast(floor(tame(x) * (rows - 0.01)), DType::i64);
+    const Node found = swap_axes(gather(tame(shaped({rows, 16})), indices), 0, axis_of(x));
+    return linear(found, tame(shaped({sizes_[2], 16})), shaped({sizes_[2]})) / 4;
+  }
+
+  Node derivative_of(const Node& y) {
+    const Node x = pick(pool_);
+    return vjp({y}, {x}, {shaped(y.shape())})[0];
+  }
+
   Nodes loop(const Node& xs) {
     const Shape row = xs.shape().part(1, xs.rank());
     if (count({xs.shape()[0]}) > 20) return {};
@@ -181,13 +196,15 @@ class Generator {
   }
 
   Nodes step() {
-    const int64_t kind = below(20);
+    const int64_t kind = below(22);
     if (kind < 5) return from_the_table();
     const Node x = with_axes();
     if (kind < 11) return {elementwise(x, partner_of(x))};
     if (kind < 14) return {view(x)};
     if (kind < 17) return {reduction(x)};
-    return kind < 19 ? Nodes{product(x)} : loop(x);
+    if (kind < 19) return {product(x)};
+    if (kind < 21) return {kind == 19 ? projected_rows(x) : derivative_of(x)};
+    return loop(x);
   }
 
   void add_entry() {

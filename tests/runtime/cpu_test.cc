@@ -6,6 +6,7 @@
 
 #include "lazygrad/graph/layout.h"
 #include "lazygrad/graph/thread_pool.h"
+#include "lazygrad/runtime/cpu/kernels/kernels.h"
 #include "tests/ops/simd_targets.h"
 #include "tests/support.h"
 
@@ -171,11 +172,58 @@ TEST(Cpu, PackedWeightsFollowTheirVariable) {
   }
 }
 
+TEST(Cpu, AProjectedTableIgnoresUnusedRowsAndNamesABadIndex) {
+  const Graph g;
+  Reals rows = random_tensor({3, 16}, 0).to_vector<double>();
+  rows[16] = kNaN;
+  const Node table = given(g, {3, 16}, rows), w = given(g, random_tensor({5, 16}, 1));
+  const auto looked_up = [&](double last) {
+    const Node indices = given(g, {2, 6}, {0, 2, -1, 0, 0, 2, 2, -3, 0, 2, 0, last}, DType::i64);
+    return tanh(linear(swap_axes(gather(table, indices), 0, 1), w, given(g, {1, 2, 3, 4, 5})) / 8);
+  };
+  const Node y = looked_up(0);
+  expect_right_and_repeatable({y, slope(y, w), slope(y, table)});
+  EXPECT_ERROR(failure_of(looked_up(3)), "index 3 at [1,5]");
+}
+
+// The last tile of some of these has one row, which leaves its sum nothing to add.
+TEST(Cpu, ASumReadsWhatItsLoopOverwrites) {
+  for (int64_t rows = 9; rows < 80; ++rows) {
+    const Graph g;
+    const Node x = reshape(cumsum(g.variable("ones", ones(g, {rows, 256})), 1), {rows, 16, 16});
+    const Node y = x * 2 + 1;
+    const Node both = concat({flatten(reduce_sum(x, 0)), cumsum(flatten(y), 0)}, 0);
+    EXPECT_EQ(eval(both).value().to_vector<double>()[255], rows * 256);
+  }
+}
+
+TEST(Cpu, MixedPrecisionRoundsTheOperandsOfLargeProductsIfTheCpuCan) {
+  const bool has_bf16 = cpu::find_pair_kernels() != nullptr;
+  std::cout << "This CPU " << (has_bf16 ? "has" : "lacks") << " the bf16 instructions\n";
+  for (const Ints& sizes : {Ints{64, 784, 100}, {33, 6, 50}, {32, 1100, 32}, {100, 34, 47}}) {
+    for (const char* equation : {"ik,kj->ij", "ik,jk->ij", "ki,kj->ij", "ki,jk->ij"}) {
+      const Graph g;
+      const auto operand = [&](const char* labels, int seed) {
+        const auto size = [&](char label) { return sizes[std::string_view("ikj").find(label)]; };
+        return given(g, random_tensor({size(labels[0]), size(labels[1])}, seed));
+      };
+      const auto as_used = [&](const Node& x) {
+        return cast(has_bf16 ? cast(x, DType::bf16) : x, DType::f64);
+      };
+      const Node a = operand(equation, 1), b = operand(equation + 3, 2);
+      const Tensor exact = eval(einsum(equation, {as_used(a), as_used(b)}) + 1).value();
+      EXPECT_TRUE(is_near(eval(einsum(equation, {a, b}) + 1, {}, {.mixed_precision = true}).value(),
+                          exact.to_vector<double>(), {2e-6, 200}));
+    }
+  }
+}
+
 TEST(Cpu, SlicesOfABatchGiveTheWholeBatchsStep) {
   using Model = std::function<Node(const Graph&)>;
   const Model recurrent = [](const Graph& g) {
-    const Node words = nn::Embedding(g, "words", 4, 6)(g.input("x", DType::i64, {16, 5}));
-    return select(nn::Gru(g, "gru", 7, 4)(nn::Lstm(g, "lstm", 6, 7)(words).outputs).outputs, 1, -1);
+    const Node words = nn::Embedding(g, "words", 4, 16)(g.input("x", DType::i64, {16, 5}));
+    return select(nn::Gru(g, "gru", 7, 4)(nn::Lstm(g, "lstm", 16, 7)(words).outputs).outputs, 1,
+                  -1);
   };
   const Model convolutional = [](const Graph& g) {
     const Node x =
@@ -203,9 +251,10 @@ TEST(Cpu, SlicesOfABatchGiveTheWholeBatchsStep) {
     const Tensors sliced = after_a_step({.threads = 1, .batch_slices = 4});
     EXPECT_OK(compare(sliced, after_a_step({.device = "reference"}), DType::f32));
     EXPECT_TRUE(has_same_bits(sliced, after_a_step({.threads = 3, .batch_slices = 4})));
-    // No product is left outside the slices, whose kernels are indented.
-    EXPECT_THAT(Session::create(g, {.batch_slices = 4})->describe_plan("train").value(),
-                testing::Not(testing::ContainsRegex("cpu {7}(panels|dots)")));
+    // No product over the batch is left outside the slices, whose kernels are indented.
+    EXPECT_THAT(
+        Session::create(g, {.batch_slices = 4})->describe_plan("train").value(),
+        testing::Not(testing::ContainsRegex("cpu {7}(panels|dots)[^[]*\\[(5,)?16,[0-9]+,")));
   }
 }
 

@@ -77,6 +77,22 @@ TEST_F(Passes, FusionFollowsRowReductionsAndStopsAtProducts) {
             "fused{exp reduce_sum} fused{subtract}");
 }
 
+TEST_F(Passes, FusionKeepsASlopeAndNotItsIngredients) {
+  const Node y = silu(x), slope = vjp({y}, {x}, {matmul(y, w)})[0];
+  EXPECT_EQ(after(fuse, merge_duplicates(g, to_values(expanded({slope}))), true),
+            "fused{sigmoid multiply subtract multiply add} contract fused{multiply}");
+}
+
+TEST_F(Passes, ASmallTableIsProjectedBeforeItsRowsAreLookedUp) {
+  const auto projected = [&](int64_t rows) {
+    const Node words = gather(g.input(str("table", rows), DType::f32, {rows, 16}),
+                              g.input(str("indices", rows), DType::i64, {40}));
+    return after(project_tables, expanded({matmul(words, ones(g, {16, 3})) + select(w, 0, 0)}));
+  };
+  EXPECT_EQ(projected(10), "broadcast_to contract slice reshape add gather gather");
+  EXPECT_EQ(projected(11), "gather broadcast_to contract slice reshape add");
+}
+
 TEST_F(Passes, WidenHalvesComputesBetweenCasts) {
   EXPECT_EQ(after(widen_halves, {exp(flatten(g.input("half", DType::f16, {2, 2})))}),
             "reshape cast exp cast");

@@ -107,6 +107,8 @@ struct MatmulKernels {
   void (*pack)(const PackJob&) = nullptr;
 };
 const MatmulKernels& find_matmul_kernels(DType dtype);
+// For f32 sums over operands that the map "pair" has made. Null if the CPU cannot multiply bf16.
+const MatmulKernels* find_pair_kernels();
 
 // ---- Kernels of single ops ----
 

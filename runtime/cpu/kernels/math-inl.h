@@ -1,8 +1,8 @@
 // Vector math. Highway compiles this once for each target.
 //
 // In f32, exp is within 2 ULP, sigmoid within 4, and tanh and erf within 8; they are minimax fits.
-// Everything else is SLEEF's, within 3.5 ULP, in the variants whose result in one lane does not
-// depend on the others. All follow C at NaN and infinity.
+// log1p is within 4. Everything else is SLEEF's, within 3.5 ULP, in the variants whose result in
+// one lane does not depend on the others. All follow C at NaN and infinity.
 #if defined(LAZYGRAD_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef LAZYGRAD_MATH_INL_H
 #undef LAZYGRAD_MATH_INL_H
@@ -53,7 +53,6 @@ using RawDoubles = decltype(Doubles::raw);
 LAZYGRAD_SLEEF_NAMES(LAZYGRAD_SLEEF_UNARY, exp, u10)
 LAZYGRAD_SLEEF_NAMES(LAZYGRAD_SLEEF_UNARY, expm1, u10)
 LAZYGRAD_SLEEF_NAMES(LAZYGRAD_SLEEF_UNARY, log, u35)
-LAZYGRAD_SLEEF_NAMES(LAZYGRAD_SLEEF_UNARY, log1p, u10)
 LAZYGRAD_SLEEF_NAMES(LAZYGRAD_SLEEF_UNARY, log2, u10)
 LAZYGRAD_SLEEF_NAMES(LAZYGRAD_SLEEF_UNARY, log10, u10)
 LAZYGRAD_SLEEF_NAMES(LAZYGRAD_SLEEF_UNARY, sin, u35)
@@ -138,13 +137,12 @@ HWY_INLINE Floats erf(Floats x) {
   return saturated(x, hn::Abs(x) * p / q, 3.92);
 }
 
-// SLEEF's overflows early, from 1e38 in f32 and 1e307 in f64; long before that, the 1 is lost.
+// The logarithm of the rounded sum, plus its slope times what the rounding lost.
 template <class V>
 HWY_INLINE V log1p(V x) {
-  const auto is_large = x > splat(x, 1e30);
-  const V near = sleef_log1p(x);
-  return hn::AllFalse(hn::DFromV<V>(), is_large) ? near
-                                                 : hn::IfThenElse(is_large, sleef_log(x), near);
+  const V one = splat(x, 1), sum = x + one, correction = (x - (sum - one)) / sum;
+  return hn::IfThenElse(sum == one, x,
+                        sleef_log(sum) + hn::IfThenElseZero(hn::IsFinite(correction), correction));
 }
 
 }  // namespace lazygrad::cpu::HWY_NAMESPACE

@@ -1,4 +1,6 @@
 // The register-blocked tiles of matrix products.
+#include <sys/auxv.h>
+
 #include <utility>
 
 #include "lazygrad/runtime/cpu/kernels/kernels.h"
@@ -17,6 +19,31 @@ namespace {
 
 constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 32 : 16;
 
+LAZYGRAD_FUNCTOR(MultiplyAdd, (V a, V b, V total), hn::MulAdd(a, b, total));
+
+// Highway 1.0 has no target with the bf16 instructions.
+#if HWY_TARGET == HWY_AVX3
+bool has_bf16() { return __builtin_cpu_supports("avx512bf16"); }
+struct MultiplyAddPairs {
+  template <class V>
+  HWY_INLINE V operator()(V a, V b, V total) const {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(total.raw) : "v"(a.raw), "v"(b.raw));
+    return total;
+  }
+};
+#elif HWY_TARGET == HWY_NEON
+bool has_bf16() { return (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0; }
+struct MultiplyAddPairs {
+  template <class V>
+  HWY_INLINE V operator()(V a, V b, V total) const {
+    asm(".arch armv8.2-a+crypto+bf16\nbfdot %0.4s, %1.8h, %2.8h"
+        : "+w"(total.raw)
+        : "w"(a.raw), "w"(b.raw));
+    return total;
+  }
+};
+#endif
+
 // Not inlined, so that the common case keeps its registers.
 template <class T>
 HWY_NOINLINE void store_narrow(const PanelJob& job, const T* tile, int64_t begin, int64_t end) {
@@ -28,7 +55,7 @@ HWY_NOINLINE void store_narrow(const PanelJob& job, const T* tile, int64_t begin
   }
 }
 
-template <class T, int rows, int vectors>
+template <class T, class Step, int rows, int vectors>
 struct Tile {
   static constexpr int64_t kWidth = kLanes<T>;
   using D = hn::ScalableTag<T>;
@@ -53,7 +80,7 @@ struct Tile {
     for (int i = 0; i < rows; ++i) {
       const auto factor = hn::Set(D(), a[i][along]);
 #pragma GCC unroll 8
-      for (int v = 0; v < vectors; ++v) totals[i][v] = hn::MulAdd(factor, b[v], totals[i][v]);
+      for (int v = 0; v < vectors; ++v) totals[i][v] = Step()(factor, b[v], totals[i][v]);
     }
   }
 
@@ -80,12 +107,12 @@ struct Tile {
   hn::Vec<D> totals[rows][vectors];
 };
 
-template <class T, int rows, int vectors>
+template <class T, class Step, int rows, int vectors>
 void multiply_panel(const PanelJob& job, int64_t begin, int64_t end) {
   const hn::ScalableTag<T> d;
   constexpr int64_t lanes = kLanes<T>;
   for (int64_t first = begin; first < end; first += rows) {
-    Tile<T, rows, vectors> tile(job, first);
+    Tile<T, Step, rows, vectors> tile(job, first);
     const auto* const panel = static_cast<const T*>(job.b);
     // The loop is so tight that reading offsets from lists costs up to a tenth of its speed.
     if (const int64_t a_step = job.a_step, b_step = job.b_step; a_step == 0) {
@@ -152,7 +179,7 @@ void pack(const PackJob& job) {
   }
 }
 
-template <class T, int rows>
+template <class T, class Step, int rows>
 HWY_INLINE void multiply_dot_tile(const DotJob& job, int64_t first, int64_t column,
                                   const T* const* b) {
   const hn::ScalableTag<T> d;
@@ -178,7 +205,7 @@ HWY_INLINE void multiply_dot_tile(const DotJob& job, int64_t first, int64_t colu
       for (int j = 0; j < kDotColumns; ++j) {
         const V right = hn::LoadU(d, b[j] + k);
 #pragma GCC unroll 8
-        for (int i = 0; i < rows; ++i) totals[i][j] = hn::MulAdd(left[i], right, totals[i][j]);
+        for (int i = 0; i < rows; ++i) totals[i][j] = Step()(left[i], right, totals[i][j]);
       }
     }
     if (k == last + lanes) continue;
@@ -186,8 +213,9 @@ HWY_INLINE void multiply_dot_tile(const DotJob& job, int64_t first, int64_t colu
 #pragma GCC unroll 24
     for (int n = 0; n < rows * kDotColumns; ++n) {
       const int i = n / kDotColumns, j = n % kDotColumns;
-      totals[i][j] += hn::IfThenZeroElse(is_counted_already,
-                                         hn::LoadU(d, a[i] + last) * hn::LoadU(d, b[j] + last));
+      totals[i][j] = hn::IfThenElse(
+          is_counted_already, totals[i][j],
+          Step()(hn::LoadU(d, a[i] + last), hn::LoadU(d, b[j] + last), totals[i][j]));
     }
   }
   const bool is_whole = job.is_contiguous && column + kDotColumns <= job.columns;
@@ -212,7 +240,7 @@ HWY_INLINE void multiply_dot_tile(const DotJob& job, int64_t first, int64_t colu
   }
 }
 
-template <class T, int rows>
+template <class T, class Step, int rows>
 void multiply_dots(const DotJob& job, int64_t begin, int64_t end) {
   for (int64_t column = 0; column < job.columns; column += kDotColumns) {
     const T* b[kDotColumns];
@@ -220,36 +248,43 @@ void multiply_dots(const DotJob& job, int64_t begin, int64_t end) {
     for (int j = 0; j < kDotColumns; ++j)
       b[j] = static_cast<const T*>(job.b) + job.b_columns[HWY_MIN(column + j, job.columns - 1)];
     for (int64_t first = begin; first < end; first += rows)
-      multiply_dot_tile<T, rows>(job, first, column, b);
+      multiply_dot_tile<T, Step, rows>(job, first, column, b);
   }
 }
 
-template <class T, int rows, int vectors>
+template <class T, class Step, int rows, int vectors>
 constexpr void add_tile(MatmulKernels& kernels) {
   // Wide tiles are for few rows, which would otherwise wait on their own sums.
   constexpr bool is_useful = vectors <= 4 || (rows == 1 && vectors == kMaxTileVectors);
   if constexpr (is_useful && (rows == 1 || rows * vectors + vectors + 1 <= kRegisters)) {
-    kernels.panel[rows][vectors] = multiply_panel<T, rows, vectors>;
+    kernels.panel[rows][vectors] = multiply_panel<T, Step, rows, vectors>;
   }
   if constexpr (vectors == 1 && rows <= (kRegisters == 32 ? 4 : 3)) {
-    kernels.dot[rows] = multiply_dots<T, rows>;
+    kernels.dot[rows] = multiply_dots<T, Step, rows>;
     kernels.dot_rows = rows;
   }
 }
 
-template <class T, int... i>
+template <class T, class Step, int... i>
 constexpr MatmulKernels all_tiles(std::integer_sequence<int, i...>) {
   MatmulKernels kernels{.lanes = kLanes<T>, .pack = pack<T>};
-  (add_tile<T, i / kMaxTileVectors + 1, i % kMaxTileVectors + 1>(kernels), ...);
+  (add_tile<T, Step, i / kMaxTileVectors + 1, i % kMaxTileVectors + 1>(kernels), ...);
   return kernels;
 }
 
-template <class T>
+template <class T, class Step = MultiplyAdd>
 constexpr MatmulKernels kKernels =
-    all_tiles<T>(std::make_integer_sequence<int, kMaxTileRows * kMaxTileVectors>());
+    all_tiles<T, Step>(std::make_integer_sequence<int, kMaxTileRows * kMaxTileVectors>());
 
 const MatmulKernels* find_for_target(bool is_double) {
   return is_double ? &kKernels<double> : &kKernels<float>;
+}
+
+const MatmulKernels* find_pairs_for_target() {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON
+  if (has_bf16()) return &kKernels<float, MultiplyAddPairs>;
+#endif
+  return nullptr;
 }
 
 }  // namespace
@@ -260,10 +295,13 @@ HWY_AFTER_NAMESPACE();
 namespace lazygrad::cpu {
 
 HWY_EXPORT(find_for_target);
+HWY_EXPORT(find_pairs_for_target);
 
 const MatmulKernels& find_matmul_kernels(DType dtype) {
   return *HWY_DYNAMIC_DISPATCH(find_for_target)(dtype == DType::f64);
 }
+
+const MatmulKernels* find_pair_kernels() { return HWY_DYNAMIC_DISPATCH(find_pairs_for_target)(); }
 
 }  // namespace lazygrad::cpu
 #endif

@@ -44,6 +44,17 @@ LAZYGRAD_FUNCTOR(WhereEqual, (V a, V b, V c, V d), hn::IfThenElse(a == b, c, d))
 LAZYGRAD_FUNCTOR(WhereLess, (V a, V b, V c, V d), hn::IfThenElse(a < b, c, d));
 LAZYGRAD_FUNCTOR(WhereLessEqual, (V a, V b, V c, V d), hn::IfThenElse(a <= b, c, d));
 
+// The nearest bf16, ties to even, in the upper half of each lane.
+HWY_INLINE auto rounded_to_bf16(Floats x) {
+  const hn::ScalableTag<uint32_t> d;
+  const auto bits = hn::BitCast(d, x), is_odd = hn::ShiftRight<16>(bits) & hn::Set(d, 1);
+  return hn::IfThenElse(hn::RebindMask(d, hn::IsNaN(x)), hn::Set(d, 0x7FC00000),
+                        (bits + is_odd + hn::Set(d, 0x7FFF)) & hn::Set(d, 0xFFFF0000));
+}
+LAZYGRAD_FUNCTOR(Pair, (V a, V b),
+                 hn::BitCast(hn::DFromV<V>(),
+                             hn::ShiftRight<16>(rounded_to_bf16(a)) | rounded_to_bf16(b)));
+
 // Two ops in one pass, each rounded as if alone.
 template <class Outer, class Inner>
 LAZYGRAD_FUNCTOR(OnLeft, (V a, V b, V c), Outer()(Inner()(a, b), c));
@@ -255,6 +266,7 @@ InstructionKernel find_for_type(std::string_view name) {
 
 InstructionKernel find_for_target(std::string_view name, bool is_double) {
   if (name == "where" && !is_double) return select_floats;
+  if (name == "pair") return map<float, Pair, 2>;
   return is_double ? find_for_type<double>(name) : find_for_type<float>(name);
 }
 
