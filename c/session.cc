@@ -59,8 +59,8 @@ using lazygrad::as_error, lazygrad::Outputs, lazygrad::Session, lazygrad::Tensor
 const char* lg_version() { return lazygrad::kVersion; }
 
 lg_error lg_load(const char* path, const char* device, int32_t threads, lg_session** session) {
+  if (session != nullptr) *session = nullptr;
   return as_error(path && session, [&]() -> absl::Status {
-    *session = nullptr;
     const lazygrad::SessionOptions options = {.device = device != nullptr ? device : "cpu",
                                               .threads = threads};
     LG_ASSIGN_OR_RETURN(Session loaded, Session::load(path, options));
@@ -77,8 +77,8 @@ void lg_close(lg_session* session) { delete session; }
 
 lg_error lg_run(lg_session* session, const char* entry, const lg_tensor* feeds, int32_t feed_count,
                 const lg_outputs** outputs) {
+  if (outputs != nullptr) *outputs = nullptr;
   return as_error(session && entry && outputs && (feeds || feed_count <= 0), [&]() -> absl::Status {
-    *outputs = nullptr;
     LG_ASSIGN_OR_RETURN(const Tensors borrowed,
                         lazygrad::borrow({feeds, static_cast<size_t>(std::max(feed_count, 0))}));
     LG_ASSIGN_OR_RETURN(Tensors results, session->run(entry, borrowed));

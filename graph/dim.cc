@@ -12,6 +12,17 @@ namespace {
 // Sizes saturate, so that an overflow meets the limit on elements instead of wrapping under it.
 constexpr int64_t kHuge = std::numeric_limits<int64_t>::max();
 
+// So does arithmetic on names that has grown absurd, as it can double with each node of a file.
+constexpr size_t kMaxTerms = 1024, kMaxText = 1 << 16;
+
+bool is_too_long(const std::vector<Dim::Term>& terms) {
+  size_t text = 0;
+  for (const Dim::Term& term : terms) {
+    for (const Dim::Factor& factor : term.factors) text += factor.text.size() + 16;
+  }
+  return terms.size() > kMaxTerms || text > kMaxText;
+}
+
 int64_t add(int64_t a, int64_t b) { return __builtin_add_overflow(a, b, &a) ? kHuge : a; }
 int64_t multiply(int64_t a, int64_t b) { return __builtin_mul_overflow(a, b, &a) ? kHuge : a; }
 
@@ -47,6 +58,7 @@ Dim Dim::sum_of(std::vector<Term> terms) {
   std::erase_if(merged, [](const Term& term) { return term.coefficient == 0; });
   if (merged.empty()) return 0;
   if (merged.front().factors.empty()) return merged.front().coefficient;
+  if (is_too_long(merged)) return kHuge;
   Dim sum = -1;
   sum.terms_ = std::make_shared<std::vector<Term>>(std::move(merged));
   return sum;
@@ -94,6 +106,8 @@ Dim operator-(Dim a, Dim b) { return std::move(a) + std::move(b) * -1; }
 
 Dim operator*(Dim a, Dim b) {
   if (a.is_known() && b.is_known()) return multiply(a.size_, b.size_);
+  if (!a.is_known() && !b.is_known() && a.terms_->size() * b.terms_->size() > kMaxTerms)
+    return kHuge;
   std::vector<Dim::Term> terms;
   for (const Dim::Term& left : a.terms()) {
     for (const Dim::Term& right : b.terms()) {

@@ -24,10 +24,9 @@ needed=$(patchelf --print-needed "$library" | as_flags)
 # Users' code calls these parts of Abseil directly, through Status.
 abseil=$(libraries | grep -oE 'libabsl_(status|statusor|cord|strings|raw_logging_internal)\.so.*' | as_flags)
 configure() {
-  sed "s|@VERSION@|$version|; s|@NEEDED@|$needed|; s|@ABSEIL@|$abseil|; s|@CFLAGS@|$1|" install/lazygrad.pc.in \
-    >"$root/lib/pkgconfig/lazygrad.pc"
-  for file in lazygradConfig{,Version}.cmake; do
-    sed "s|@VERSION@|$version|; s|@NEEDED@|$needed|; s|@ABSEIL@|$abseil|" "install/$file.in" >"$root/lib/cmake/lazygrad/$file"
+  for file in pkgconfig/lazygrad.pc cmake/lazygrad/lazygradConfig{,Version}.cmake; do
+    sed "s|@VERSION@|$version|; s|@NEEDED@|$needed|; s|@ABSEIL@|$abseil|; s|@CFLAGS@|$1|" \
+      "install/${file##*/}.in" >"$root/lib/$file"
   done
   chmod -R u+w,go+rX,go-w "$stage"
 }

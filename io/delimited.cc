@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "lazygrad/graph/status.h"
 
@@ -47,6 +48,23 @@ struct RowBuilder {
   bool is_lone_gap = false;  // "" is a missing value in a table of one column, and no blank row.
 };
 
+// Cuts off lines, with their ends: LF, CR or both.
+struct Lines {
+  std::string_view next() {
+    if (to_newline == 0) to_newline = std::min(text.find('\n'), text.size() - 1) + 1;
+    std::string_view line = text.substr(0, to_newline);
+    if (const size_t at = line.find('\r');
+        at != std::string_view::npos && line.substr(at) != "\r\n")
+      line = line.substr(0, at + 1);
+    to_newline -= line.size();
+    text.remove_prefix(line.size());
+    return line;
+  }
+
+  std::string_view text;
+  size_t to_newline = 0;  // Kept, or a file with only CRs would be searched again for each line.
+};
+
 void split_on_blanks(std::string_view line, RowBuilder& row) {
   const auto is_blank = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };
   for (const char* at = line.begin();
@@ -62,7 +80,7 @@ void split_on_blanks(std::string_view line, RowBuilder& row) {
 bool split_if_plain(std::string_view line, char delimiter, std::vector<std::string_view>& cells) {
   if (line.ends_with('\n')) line.remove_suffix(1);
   if (line.ends_with('\r')) line.remove_suffix(1);
-  for (const char c : {'"', ' ', '\t', '\r'}) {
+  for (const char c : {'"', ' ', '\t'}) {
     if (c != delimiter && line.find(c) != std::string_view::npos) return false;
   }
   cells.clear();
@@ -100,11 +118,10 @@ bool ungroup(std::string& text, char decimal_mark) {
       (end - separator) % 4 != 0)
     return false;
   const char mark = text[separator];
-  for (size_t at = end; at > separator;) {
-    at -= 4;
-    if (text[at] != mark) return false;
-    text.erase(at, 1);
+  for (size_t at = separator; at < end; ++at) {
+    if ((at - separator) % 4 == 0 ? text[at] != mark : !absl::ascii_isdigit(text[at])) return false;
   }
+  text.erase(std::remove(text.begin(), text.begin() + end, mark), text.begin() + end);
   return true;
 }
 
@@ -132,12 +149,10 @@ absl::Status for_each_row(std::string_view text, char delimiter,
   const absl::Cleanup freer = [&] { csv_free(&parser); };
   csv_set_delim(&parser, delimiter);
   csv_set_blk_size(&parser, 1 << 16);
-  const char newline = text.find('\n') == std::string_view::npos ? '\r' : '\n';
   RowBuilder row{take};
-  for (int64_t line = first_line; !text.empty() && row.status.ok(); ++line) {
-    const std::string_view piece =
-        text.substr(0, std::min(text.find(newline), text.size() - 1) + 1);
-    text.remove_prefix(piece.size());
+  Lines lines{text};
+  for (int64_t line = first_line; !lines.text.empty() && row.status.ok(); ++line) {
+    const std::string_view piece = lines.next();
     if (!row.is_open && piece.starts_with("# ")) continue;  // As numpy.savetxt writes comments.
     if (!row.is_open && delimiter != kBlanks && split_if_plain(piece, delimiter, row.cells)) {
       if (std::ranges::any_of(row.cells, [](std::string_view cell) { return !cell.empty(); }))
@@ -167,6 +182,10 @@ std::optional<Number> parse_number(std::string_view cell, char decimal_mark) {
 bool needs_apostrophe(std::string_view word) {
   return word.substr(std::min(word.find_first_not_of('\''), word.size()))
              .find_first_of("=+-@\t\r") == 0;
+}
+
+std::string_view without_apostrophe(std::string_view word) {
+  return word.substr(word.starts_with('\'') && needs_apostrophe(word) ? 1 : 0);
 }
 
 bool is_missing(std::string_view cell) {

@@ -37,11 +37,16 @@ bool is_missing(std::string_view cell);  // Empty, or a mark such as NA.
 
 // Whether a spreadsheet would take it for a formula, or it is such a word after apostrophes.
 bool needs_apostrophe(std::string_view word);
+std::string_view without_apostrophe(std::string_view word);  // Undoes adding it.
+
+inline constexpr char kAmbiguousComma[] =
+    "has a comma that could mark decimals or thousands; write numbers with a point and no grouping";
 
 // How a file is laid out, as its first rows show.
 struct Dialect {
   char delimiter = ',', decimal_mark = '.';
-  int64_t first_line = 1;  // Of the data.
+  bool has_seen_marks = false;  // If not, a later comma must speak for itself.
+  int64_t first_line = 1;       // Of the data.
   std::vector<std::string> names;
   std::vector<bool> is_numeric;
 };

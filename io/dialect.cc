@@ -143,18 +143,20 @@ FirstRow first_row_of(std::span<const SampleRow> rows, size_t width) {
   const std::vector<bool> is_numeric = numeric_columns(rows.subspan(1), width);
   Ints numbers;
   size_t words_over_numbers = 0;
-  bool recurs = false;
+  bool recurs = false, is_all_words = true;
   for (size_t i = 0; i < width; ++i) {
+    const auto has_first_cell = [&](const SampleRow& row) {
+      return i < row.cells.size() && row.cells[i] == cells[i];
+    };
+    if (cells[i].empty() && std::ranges::all_of(rows, has_first_cell)) continue;
     if (const std::optional<Number> number = number_in(cells[i])) {
       if (!number->whole) return FirstRow::data;
       numbers.push_back(*number->whole);
     }
     if (is_word(cells[i]) && is_numeric[i]) ++words_over_numbers;
-    recurs = recurs || std::ranges::any_of(rows.subspan(1), [&](const SampleRow& row) {
-               return i < row.cells.size() && row.cells[i] == cells[i];
-             });
+    recurs = recurs || std::ranges::any_of(rows.subspan(1), has_first_cell);
+    is_all_words = is_all_words && numbers.empty() && !is_numeric[i];
   }
-  const bool is_all_words = numbers.empty() && std::ranges::count(is_numeric, true) == 0;
   const bool is_header =
       is_all_words ? !recurs
                    : words_over_numbers > 0 &&
@@ -166,8 +168,12 @@ FirstRow first_row_of(std::span<const SampleRow> rows, size_t width) {
 size_t title_rows(std::span<const SampleRow> rows, size_t width) {
   for (size_t count = 0; count + 1 < rows.size(); ++count) {
     const SampleRow& row = rows[count];
-    const bool is_lone =
-        !row.cells[0].empty() && width > 1 && (filled(row) == 1 || (filled(row) == 2 && width > 3));
+    // Right above two columns of words, one word is as likely a header that lacks a name.
+    const bool may_be_header =
+        width == 2 && rows[count + 1].line == row.line + 1 &&
+        numeric_columns(rows.subspan(count + 1), 2) == std::vector{false, false};
+    const bool is_lone = !row.cells[0].empty() && width > 1 && !may_be_header &&
+                         (filled(row) == 1 || (filled(row) == 2 && width > 3));
     const bool names_one_column =
         width == 1 && !is_number(rows[count + 1].cells[0]) && numeric_columns(rows, 1)[0];
     if (row.cells.size() == width && !is_lone && !names_one_column)
@@ -177,7 +183,7 @@ size_t title_rows(std::span<const SampleRow> rows, size_t width) {
   return 0;
 }
 
-absl::StatusOr<char> decimal_mark(std::span<const SampleRow> rows, const Dialect& dialect) {
+absl::Status choose_decimal_mark(std::span<const SampleRow> rows, Dialect& dialect) {
   int64_t points = 0, commas = 0;
   absl::Status doubt;
   for (const SampleRow& row : rows) {
@@ -188,17 +194,17 @@ absl::StatusOr<char> decimal_mark(std::span<const SampleRow> rows, const Dialect
                  by_comma = parse_number(cell, ',').has_value();
       if (by_point != by_comma) ++(by_point ? points : commas);
       if (by_point && by_comma && cell.find(',') != std::string::npos) {
-        doubt.Update(invalid(
-            "line ", row.line, ", column ", i + 1, ": the comma in '", cell,
-            "' could mark decimals or thousands; write numbers with a point and no grouping"));
+        doubt.Update(
+            invalid("line ", row.line, ", column ", i + 1, ": '", cell, "' ", kAmbiguousComma));
       }
     }
   }
-  if (points == 0 && commas == 0 && !doubt.ok()) {
-    if (dialect.delimiter == ';') return ',';  // Which is why such files have semicolons.
-    return doubt;
-  }
-  return commas > points ? ',' : '.';
+  const bool is_in_doubt = points + commas == 0 && !doubt.ok();
+  // Files have semicolons because their commas mark decimals.
+  if (is_in_doubt && dialect.delimiter != ';') return doubt;
+  dialect.decimal_mark = is_in_doubt || commas > points ? ',' : '.';
+  dialect.has_seen_marks = is_in_doubt || points + commas > 0;
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -222,16 +228,18 @@ absl::StatusOr<Dialect> detect_dialect(std::string_view text) {
   const bool has_header = first_row == FirstRow::header;
   Dialect dialect{.delimiter = sample.delimiter, .first_line = rows[0].line + (has_header ? 1 : 0)};
   std::set<std::string> taken;
+  std::map<std::string, int> copies;
   for (size_t i = 0; i < width; ++i) {
-    const std::string given =
-        has_header && !rows[0].cells[i].empty() ? rows[0].cells[i] : std::to_string(i);
+    const std::string given = has_header && !rows[0].cells[i].empty()
+                                  ? std::string(without_apostrophe(rows[0].cells[i]))
+                                  : std::to_string(i);
     std::string name = given;
-    for (int copy = 1; !taken.insert(name).second; ++copy) name = str(given, ".", copy);
+    while (!taken.insert(name).second) name = str(given, ".", ++copies[given]);
     dialect.names.push_back(name);
   }
   rows = rows.subspan(has_header ? 1 : 0);
   dialect.is_numeric = numeric_columns(rows, width);
-  LG_ASSIGN_OR_RETURN(dialect.decimal_mark, decimal_mark(rows, dialect));
+  LG_RETURN_IF_ERROR(choose_decimal_mark(rows, dialect));
   return dialect;
 }
 

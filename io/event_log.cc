@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "lazygrad/graph/status.h"
+#include "lazygrad/io/file.h"
 #include "lazygrad/proto/events.pb.h"
 
 namespace lazygrad {
@@ -39,7 +40,6 @@ absl::StatusOr<EventLog> EventLog::create(const std::filesystem::path& folder) {
   first.set_file_version("brain.Event:2");
   EventLog log;
   log.path_ = folder / str("events.out.tfevents.", std::fixed, first.wall_time(), ".lazygrad");
-  log.file_.open(log.path_, std::ios::binary | std::ios::app);
   LG_RETURN_IF_ERROR(log.write_record(first.SerializeAsString()));
   return log;
 }
@@ -56,8 +56,9 @@ absl::Status EventLog::add(int64_t step, const Tensors& scalars) {
 }
 
 absl::Status EventLog::write_record(const std::string& bytes) {
-  file_ << with_checksum(bytes_of<uint64_t>(bytes.size())) << with_checksum(bytes) << std::flush;
-  return file_ ? absl::OkStatus() : absl::ErrnoToStatus(errno, path_.string() + ": cannot write");
+  return in_context(path_.string(),
+                    append_to_file(path_, with_checksum(bytes_of<uint64_t>(bytes.size())) +
+                                              with_checksum(bytes)));
 }
 
 }  // namespace lazygrad

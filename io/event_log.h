@@ -2,7 +2,6 @@
 #pragma once
 
 #include <filesystem>
-#include <fstream>
 
 #include "absl/status/statusor.h"
 #include "lazygrad/graph/tensors.h"
@@ -19,7 +18,6 @@ class EventLog {
   absl::Status write_record(const std::string& bytes);
 
   std::filesystem::path path_;
-  std::ofstream file_;
 };
 
 }  // namespace lazygrad

@@ -118,6 +118,16 @@ absl::Status write_file(const std::filesystem::path& path, std::span<const std::
   return replace_file(path, fill, calls);
 }
 
+absl::Status append_to_file(const std::filesystem::path& path, std::string_view contents) {
+  const int descriptor = open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+  if (descriptor < 0) return system_error("cannot open");
+  const absl::Cleanup closer = [=] { close(descriptor); };
+  const off_t size = lseek(descriptor, 0, SEEK_END);
+  absl::Status status = write_all(descriptor, contents, {});
+  if (!status.ok()) std::ignore = ftruncate(descriptor, size);
+  return status;
+}
+
 std::string extension_of(const std::filesystem::path& path) {
   return absl::AsciiStrToLower(path.extension().string());
 }

@@ -40,7 +40,10 @@ inline absl::Status write_file(const std::filesystem::path& path, std::string_vi
   return write_file(path, std::span(&contents, 1));
 }
 
-// The same for a library that wants to open the file itself: `fill` gets a temporary one.
+// Adds all of `contents` to the end, or none.
+absl::Status append_to_file(const std::filesystem::path& path, std::string_view contents);
+
+// Replaces a file for a library that wants to open the file itself: `fill` gets a temporary one.
 using FillFile =
     std::function<absl::Status(int descriptor, const std::filesystem::path& temporary)>;
 absl::Status replace_file(const std::filesystem::path& path, const FillFile& fill,

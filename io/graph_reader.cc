@@ -2,12 +2,15 @@
 #include "lazygrad/graph/build.h"
 #include "lazygrad/graph/leaves.h"
 #include "lazygrad/graph/value_map.h"
+#include "lazygrad/graph/walk.h"
 #include "lazygrad/io/graph_proto.h"
 #include "lazygrad/io/raw_tensor.h"
 #include "lazygrad/ops/table.h"
 
 namespace lazygrad {
 namespace {
+
+constexpr int64_t kMaxRegionUses = 1000;
 
 absl::StatusOr<DType> read_dtype(const std::string& name) {
   if (const std::optional<DType> dtype = dtype_named(name)) return *dtype;
@@ -183,9 +186,24 @@ class Reader {
     LG_RETURN_IF_ERROR(node.status());
     node.value().node->source = source;
     node.value().node->is_backward = message.backward();
+    LG_RETURN_IF_ERROR(count_region_nodes(*node.value().node));
     if (op == &kVariable) ++variable_nodes_;
     return nodes_.try_emplace(message.id(), node.value().node).second ? absl::OkStatus()
                                                                       : invalid("its id is taken");
+  }
+
+  // Regions may share nodes, but planning visits them once for each use, which can double the work
+  // at each level of nesting.
+  absl::Status count_region_nodes(const NodeData& node) {
+    for (const Region& region : node.regions) {
+      int64_t count = 0;
+      for (const NodePtr& part : topological_order(region.results))
+        count += 1 + (part->regions.empty() ? 0 : nodes_within_[part.get()]);
+      nodes_within_[&node] += count;
+      region_nodes_ += count;
+    }
+    if (region_nodes_ <= kMaxRegionUses * message_.nodes_size()) return absl::OkStatus();
+    return invalid("its regions use each node over ", kMaxRegionUses, " times");
   }
 
   absl::Status read_variable(const proto::Variable& message) {
@@ -217,6 +235,8 @@ class Reader {
   absl::flat_hash_map<int64_t, NodePtr> nodes_;
   std::vector<const char*> files_;
   size_t variable_nodes_ = 0;
+  NodeMap<int64_t> nodes_within_;
+  int64_t region_nodes_ = 0;
 };
 
 }  // namespace

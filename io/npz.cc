@@ -14,11 +14,10 @@ constexpr uLong kUtf8Names = 1 << 11;
 constexpr std::string_view kSuffix = ".npy";
 
 absl::StatusOr<Tensor> read_member(unzFile archive, const unz_file_info64& info,
-                                   uint64_t archive_bytes) {
+                                   uint64_t& bytes_left) {
   const absl::Status damaged = absl::DataLossError("its data is damaged or cut short");
-  if (info.uncompressed_size / kMaxExpansion > archive_bytes ||
-      unzOpenCurrentFile(archive) != UNZ_OK)
-    return damaged;
+  if (info.uncompressed_size > bytes_left || unzOpenCurrentFile(archive) != UNZ_OK) return damaged;
+  bytes_left -= info.uncompressed_size;
   LG_ASSIGN_OR_RETURN(const Bytes bytes, Bytes::uninitialized(info.uncompressed_size));
   for (size_t done = 0; done < bytes.size;) {
     const int count =
@@ -64,6 +63,7 @@ absl::StatusOr<Tensors> read_npz(const std::filesystem::path& path) {
   const absl::Cleanup closer = [=] { unzClose(archive); };
   Tensors tensors;
   std::string name;
+  uint64_t bytes_left = size * kMaxExpansion;  // For all members, since they may share their data.
   int next = unzGoToFirstFile(archive);
   for (; next == UNZ_OK; next = unzGoToNextFile(archive)) {
     unz_file_info64 info{};
@@ -72,8 +72,8 @@ absl::StatusOr<Tensors> read_npz(const std::filesystem::path& path) {
     unzGetCurrentFileInfo64(archive, &info, name.data(), name.size(), nullptr, 0, nullptr, 0);
     if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
     if (tensors.contains(name)) return invalid("it has two arrays named '", name, "'");
-    LG_ASSIGN_OR_RETURN(Tensor tensor,
-                        in_context(str("array '", name, "'"), read_member(archive, info, size)));
+    LG_ASSIGN_OR_RETURN(Tensor tensor, in_context(str("array '", name, "'"),
+                                                  read_member(archive, info, bytes_left)));
     tensors.set(name, std::move(tensor));
   }
   if (next != UNZ_END_OF_LIST_OF_FILE) return absl::DataLossError("its list of arrays is damaged");

@@ -31,7 +31,7 @@ struct Column {
   }
 
   void add_word(std::string_view word) {
-    if (word.starts_with('\'') && needs_apostrophe(word)) word.remove_prefix(1);
+    word = without_apostrophe(word);
     auto found = words.find(word);
     if (found == words.end()) found = words.emplace(word, words.size()).first;
     cells[size++] = found->second;
@@ -70,20 +70,24 @@ struct Stretch {
                        "' ", problem);
       };
       Column& column = columns[i];
+      column.is_filled = column.is_filled || !cells[i].empty();
       if (double real = 0;
           column.is_real && dialect.decimal_mark == '.' && parse_plain_real(cells[i], real)) {
         column.cells[column.size++] = std::bit_cast<int64_t>(real);
         continue;
       }
-      column.is_filled = column.is_filled || !cells[i].empty();
+      const bool is_new_comma =
+          !dialect.has_seen_marks && cells[i].find(',') != std::string_view::npos;
+      const char mark = is_new_comma && dialect.delimiter == ';' ? ',' : dialect.decimal_mark;
       if (!dialect.is_numeric[i]) {
         if (numbers_only)
           return bad_cell(
               "is not a number; read columns of words with load_table, or as FILE#COLUMN in a "
               "command");
         column.add_word(cells[i]);
-      } else if (const std::optional<Number> number =
-                     parse_number(cells[i], dialect.decimal_mark)) {
+      } else if (const std::optional<Number> number = parse_number(cells[i], mark)) {
+        if (is_new_comma && mark == '.' && parse_number(cells[i], ','))
+          return bad_cell(kAmbiguousComma);
         column.add(*number);
       } else if (is_missing(cells[i])) {
         column.add({NAN});
@@ -97,7 +101,7 @@ struct Stretch {
   }
 
   std::string_view text;
-  int64_t first_line = 1, lines = 0, returns = 0, quotes = 0;
+  int64_t first_line = 1, lines = 0, quotes = 0;
   std::vector<Column> columns = {};
 };
 
@@ -113,7 +117,8 @@ void count_marks(Stretch& stretch) {
   for (size_t at = 0; at < stretch.text.size(); at += kBlockBytes) {
     const std::string_view block = stretch.text.substr(at, kBlockBytes);
     stretch.lines += occurrences(block, '\n');
-    stretch.returns += occurrences(block, '\r');
+    for (size_t i = block.find('\r'); i != std::string_view::npos; i = block.find('\r', i + 1))
+      stretch.lines += stretch.text.substr(at + i).starts_with("\r\n") ? 0 : 1;
     stretch.quotes += occurrences(block, '"');
   }
 }
@@ -132,7 +137,6 @@ std::vector<Stretch> cut_into_stretches(std::string_view text, ThreadPool& pool)
     Stretch& last = stretches.back();
     last.text = {last.text.begin(), part.text.end()};
     last.lines += part.lines;
-    last.returns += part.returns;
     last.quotes += part.quotes;
     line += part.lines;
   }
@@ -175,8 +179,7 @@ Tensor join_column(std::vector<Stretch>& stretches, size_t i, const Memory& memo
 absl::StatusOr<std::vector<Memory>> make_room(std::vector<Stretch>& stretches, int64_t width) {
   Ints starts = {0};
   for (const Stretch& stretch : stretches) {
-    starts.push_back(starts.back() + 1 +
-                     std::min(stretch.lines + stretch.returns, std::ssize(stretch.text) / width));
+    starts.push_back(starts.back() + 1 + std::min(stretch.lines, std::ssize(stretch.text) / width));
   }
   std::vector<Memory> columns(width);
   for (int64_t stagger = 0; Memory & memory : columns) {

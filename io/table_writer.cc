@@ -12,7 +12,7 @@ namespace {
 
 // As i64, f32 or f64.
 Tensor printable(const Tensor& tensor) {
-  return tensor.to(is_float(tensor.dtype()) ? std::max(tensor.dtype(), DType::f32) : DType::i64);
+  return tensor.to(is_float(tensor.dtype()) ? at_least_f32(tensor.dtype()) : DType::i64);
 }
 
 void append_number(const Tensor& values, int64_t index, std::string& text) {

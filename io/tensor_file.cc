@@ -114,4 +114,9 @@ absl::Status save_table(const Table& table, const std::filesystem::path& path) {
   return in_context(path.string(), write_file(path, text));
 }
 
+absl::Status append_table(const Table& table, const std::filesystem::path& path) {
+  LG_ASSIGN_OR_RETURN(const std::string text, format_table(table, delimiter_of(path)));
+  return in_context(path.string(), append_to_file(path, text));
+}
+
 }  // namespace lazygrad

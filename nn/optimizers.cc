@@ -1,118 +1,166 @@
-// The update rules.
-#include "lazygrad/graph/status.h"
+// What all optimizers do around their rule.
 #include "lazygrad/nn/update_rule.h"
-#include "lazygrad/ops/internal.h"
+
+#include "lazygrad/autodiff/transforms.h"
+#include "lazygrad/graph/build.h"
+#include "lazygrad/graph/graph_state.h"
+#include "lazygrad/graph/value_map.h"
+#include "lazygrad/graph/walk.h"
 #include "lazygrad/ops/ops.h"
 
 namespace lazygrad::nn {
 namespace {
 
-struct Bounded {
-  const char* name;
-  double value;
-  bool is_fraction = false;
-};
+Updates failed(const Node& error) { return {{error, error}}; }
 
-template <class Options>
-Optimizer make(std::string kind, const Options& options, std::vector<Bounded> bounded,
-               std::function<Node(const StepContext&)> rule) {
-  const Operand& rate = options.learning_rate;
-  const GradientOptions& gradients = options.gradients;
-  auto state = std::make_shared<Optimizer::State>(
-      Optimizer::State{std::move(kind), rate, gradients, std::move(rule)});
-  bounded.insert(bounded.end(), {{"l1", gradients.l1},
-                                 {"l2", gradients.l2},
-                                 {"clip_value", gradients.clip_value.value_or(0)},
-                                 {"clip_norm", gradients.clip_norm.value_or(0)}});
-  if (rate.real() != nullptr) bounded.push_back({"learning_rate", *rate.real()});
-  for (const auto& [name, value, is_fraction] : bounded) {
-    if (!(value >= 0) || (is_fraction && value >= 1)) {
-      state->fault =
-          str(name, " must be at least 0", is_fraction ? " and under 1" : "", ", not ", value);
+Node widened(const Node& x) { return is_half(x.dtype()) ? cast(x, DType::f32) : x; }
+
+// "adam/", or "adam2/" if another optimizer has state of that name in the graph.
+std::string prefix_in(const Graph& graph, Optimizer::State& state) {
+  for (const auto& [known, prefix] : state.graphs) {
+    if (known == graph) return prefix;
+  }
+  const std::scoped_lock lock(graph.state().mutex);
+  const ByName<Value>& named = graph.state().stored.named;
+  for (int copy = 1;; ++copy) {
+    std::string prefix = str(state.kind, copy == 1 ? "" : std::to_string(copy), "/");
+    if (const auto next = named.lower_bound(prefix);
+        next == named.end() || !next->first.starts_with(prefix)) {
+      state.graphs.push_back({graph, prefix});
+      return prefix;
     }
   }
-  if (gradients.accumulate < 1) state->fault = "accumulate must be at least 1";
-  if (rate.rank() != 0) state->fault = "the learning rate must be a scalar";
-  return Optimizer(std::move(state));
 }
 
-Node with_momentum(const StepContext& step, const Node& change, double momentum) {
-  if (momentum == 0) return change;
-  return step.advance("momentum", [&](const Node& old) { return old * momentum + change; });
+Node find_or_add(const Graph& graph, const std::string& name, const Node& initial) {
+  const Node found = graph.find(name);
+  return found.ok() ? found : graph.variable(name, initial, {.trainable = false});
 }
 
-Node moving_square(const StepContext& step, const char* name, const Node& x, double decay) {
-  return step.advance(name, [&](const Node& old) { return old * decay + x * (1 - decay) * x; });
+Nodes clipped(Nodes gradients, const GradientOptions& options) {
+  if (const std::optional<double> limit = options.clip_value) {
+    for (Node& gradient : gradients) gradient = clip(gradient, -*limit, *limit);
+  }
+  return options.clip_norm ? clip_by_global_norm(gradients, *options.clip_norm) : gradients;
 }
 
-template <class Options>
-Optimizer make_adam(std::string kind, const Options& options, double weight_decay) {
-  const AdamStep constants{options.beta1, options.beta2, options.epsilon};
-  const std::vector<Bounded> bounded = {{"beta1", options.beta1, true},
-                                        {"beta2", options.beta2, true},
-                                        {"epsilon", options.epsilon},
-                                        {"weight_decay", weight_decay}};
-  return make(std::move(kind), options, bounded, [=](const StepContext& step) {
-    const Node first = step.state("first_moment", step.weight),
-               second = step.state("second_moment", step.weight);
-    const Node count = step.state("step", Operand(0).as(step.weight.graph(), DType::i64)),
-               next_count = count + 1;
-    const Node weight = weight_decay == 0
-                            ? step.weight
-                            : step.weight * cast(1 - step.rate * weight_decay, step.weight.dtype());
-    const Nodes next =
-        adam_step(weight, step.gradient, first, second, next_count, step.rate, constants);
-    step.updates.insert(step.updates.end(),
-                        {{first, next[1]}, {second, next[2]}, {count, next_count}});
-    return next[0];
-  });
+void add_step(const Optimizer::State& state, const std::string& prefix, const Node& variable,
+              const Node& gradient, const Node& rate, Updates& updates) {
+  const Graph graph = variable.graph();
+  StepContext step{.weight = variable, .gradient = gradient, .rate = rate, .updates = updates};
+  step.state = [&](const char* name, const Node& like) {
+    return find_or_add(graph, str(prefix, variable.name(), "/", name), zeros_like(like));
+  };
+  Node master;
+  if (is_half(variable.dtype())) {
+    master = find_or_add(graph, str(prefix, variable.name(), "/master"), widened(variable));
+    // Where something else has set the weight, the master copy follows it.
+    step.weight = where(equal(cast(master, variable.dtype()), variable), master, widened(variable));
+  }
+  if (state.options.l1 != 0) step.gradient += sign(step.weight) * state.options.l1;
+  if (state.options.l2 != 0) step.gradient += step.weight * state.options.l2;
+  const Node next = state.rule(step);
+  if (master.is_set()) updates.push_back({master, next});
+  updates.push_back({variable, cast(next, variable.dtype())});
 }
 
 }  // namespace
 
-Optimizer sgd(const SgdOptions& options) {
-  return make("sgd", options, {{"momentum", options.momentum}}, [=](const StepContext& step) {
-    const Node velocity = with_momentum(step, step.gradient, options.momentum);
-    return step.weight -
-           step.scaled(options.nesterov ? velocity * options.momentum + step.gradient : velocity);
+Node StepContext::scaled(const Node& change) const { return change * cast(rate, change.dtype()); }
+
+Node StepContext::advance(const char* name, const std::function<Node(const Node&)>& next) const {
+  const Node old = state(name, weight);
+  updates.push_back({old, next(old)});
+  return updates.back().value;
+}
+
+Nodes clip_by_global_norm(const Nodes& gradients, double limit) {
+  Nodes norms, scaled;
+  for (const Node& gradient : gradients)
+    norms.push_back(cast(norm2(widened(gradient)), DType::f64));
+  const Node norm = norm2(stack(norms));
+  const Node finite =
+      check(norm, is_finite(norm), "clip_by_global_norm: the gradients' norm is not finite");
+  const Node scale = minimum(limit / (finite + 1e-6), 1);
+  for (const Node& gradient : gradients) {
+    scaled.push_back(
+        cast(widened(gradient) * cast(scale, widened(gradient).dtype()), gradient.dtype()));
+  }
+  return scaled;
+}
+
+Nodes trainable_variables_of(const Node& value) {
+  if (!value.ok()) return {};
+  // What is behind stop_gradient is not being trained, so it must not decay either.
+  NodeSet reached = {value.value().node.get()};
+  const std::vector<NodePtr> order = topological_order({value.value()});
+  for (auto node = order.rbegin(); node != order.rend(); ++node) {
+    if (!reached.contains(node->get()) || (*node)->is("stop_gradient")) continue;
+    for (const Value& operand : (*node)->operands) reached.insert(operand.node.get());
+  }
+  Nodes variables = value.graph().trainable_variables();
+  std::erase_if(variables, [&](const Node& variable) {
+    return !reached.contains(variable.value().node.get());
   });
+  return variables;
 }
 
-Optimizer adam(const AdamOptions& options) { return make_adam("adam", options, 0); }
-
-Optimizer adamw(const AdamWOptions& options) {
-  return make_adam("adamw", options, options.weight_decay);
+Updates Optimizer::minimize(const Operand& loss) const {
+  return minimize(loss, loss.node() != nullptr ? trainable_variables_of(*loss.node()) : Nodes());
 }
 
-Optimizer adagrad(const AdaGradOptions& options) {
-  return make("adagrad", options, {{"epsilon", options.epsilon}}, [=](const StepContext& step) {
-    const Node sum =
-        step.advance("sum", [&](const Node& old) { return square(step.gradient) + old; });
-    return step.weight - step.scaled(step.gradient / (sqrt(sum) + options.epsilon));
-  });
+Updates Optimizer::minimize(const Operand& loss, const Nodes& variables) const {
+  if (variables.empty())
+    return failed(refuse("minimize", {loss}, "the loss depends on no trainable variable"));
+  return apply(variables, gradients(loss, variables));
 }
 
-Optimizer rmsprop(const RmsPropOptions& options) {
-  const std::vector<Bounded> bounded = {
-      {"alpha", options.alpha, true}, {"epsilon", options.epsilon}, {"momentum", options.momentum}};
-  return make("rmsprop", options, bounded, [=](const StepContext& step) {
-    const Node squares = moving_square(step, "mean_square", step.gradient, options.alpha);
-    return step.weight -
-           step.scaled(with_momentum(step, step.gradient / (sqrt(squares) + options.epsilon),
-                                     options.momentum));
-  });
-}
+Updates Optimizer::apply(const Nodes& variables, const Nodes& gradients) const {
+  if (const absl::Status error = first_error(joined(variables, gradients)); !error.ok())
+    return failed(Node(error));
+  const auto refused = [&](const std::string& reason) {
+    return failed(Node(invalid(state_->kind, ": ", reason)));
+  };
+  if (!state_->fault.empty()) return refused(state_->fault);
+  if (variables.size() != gradients.size())
+    return refused(
+        str("got ", gradients.size(), " gradients for ", variables.size(), " variables"));
+  if (variables.empty()) return {};
+  const Graph graph = variables[0].graph();
+  const std::string prefix = prefix_in(graph, *state_);
+  Nodes wide;
+  for (size_t i = 0; i < variables.size(); ++i) {
+    if (!variables[i].value().node->is("variable"))
+      return refused(str(variables[i], " is not a variable"));
+    wide.push_back(widened(gradients[i]));
+    if (wide[i].rank() != variables[i].rank() || !reshape(wide[i], variables[i].shape()).ok() ||
+        (wide[i].shape().is_known() && wide[i].shape() != variables[i].shape())) {
+      return refused(str("the gradient of ", variables[i], " has the shape ", wide[i].shape()));
+    }
+  }
 
-Optimizer adadelta(const AdaDeltaOptions& options) {
-  return make("adadelta", options, {{"rho", options.rho, true}, {"epsilon", options.epsilon}},
-              [=](const StepContext& step) {
-                const Node squares = moving_square(step, "mean_square", step.gradient, options.rho);
-                const Node past = step.state("mean_square_change", step.weight);
-                const Node change =
-                    sqrt(past + options.epsilon) / sqrt(squares + options.epsilon) * step.gradient;
-                moving_square(step, "mean_square_change", change, options.rho);
-                return step.weight - step.scaled(change);
-              });
+  Updates totals, updates;
+  Node is_due;
+  if (const int runs = state_->options.accumulate; runs > 1) {
+    const Node count = find_or_add(graph, str(prefix, variables[0].name(), "/accumulated"),
+                                   Operand(0).as(graph, DType::i64));
+    is_due = equal(count, runs - 1);
+    totals.push_back({count, where(is_due, 0, count + 1)});
+    for (size_t i = 0; i < variables.size(); ++i) {
+      const Node total = find_or_add(graph, str(prefix, variables[i].name(), "/gradient"),
+                                     zeros_like(widened(variables[i])));
+      wide[i] = wide[i] / runs + total;
+      totals.push_back({total, where(is_due, 0, wide[i])});
+    }
+  }
+  wide = clipped(std::move(wide), state_->options);
+  const Node rate = cast(state_->learning_rate.as(graph, DType::f64), DType::f64);
+  for (size_t i = 0; i < variables.size(); ++i)
+    add_step(*state_, prefix, variables[i], wide[i], rate, updates);
+  for (Update& update : updates) {
+    if (is_due.is_set()) update.value = where(is_due, update.value, update.variable);
+  }
+  return joined(std::move(updates), totals);
 }
 
 }  // namespace lazygrad::nn

@@ -47,6 +47,8 @@ class Builder {
   ValueMap<std::string> names_;
 };
 
+// A rule that leaves only the side of each choice on the mode that inference takes.
+Nodes settle_mode(const NodePtr& node, const Nodes& operands);
 void describe_value(const std::string& name, const Type& type, ValueInfoProto& out);
 // The node's results, or nothing if ONNX has no way to say it.
 Names translate(Builder& b, const NodeData& node, const Names& x);

@@ -22,7 +22,8 @@ Nodes Converter::all() {
 Tensor Converter::constant(size_t input) {
   if (has(input) && inputs_[input]->weight.status().ok()) return inputs_[input]->weight;
   const absl::StatusOr<Tensor> value = known_value(x(input));
-  if (!value.ok()) fail("input ", input, " must be a constant, since shapes cannot depend on data");
+  if (!value.ok())
+    fail("input ", input, " must be a small constant, since shapes cannot depend on data");
   return value.value_or(Tensor::zeros({1}, DType::i64));
 }
 

@@ -111,4 +111,9 @@ Shape measured_sizes(Converter& c);  // What Shape or Size gives.
 std::vector<Dim> follow_sizes(Scope& scope, const NodeProto& message,
                               const std::vector<Imported*>& inputs, const Convert& convert);
 
+// One that is out of range stays so, for the op to refuse.
+inline int narrow_axis(int64_t axis) {
+  return static_cast<int>(std::clamp<int64_t>(axis, -kMaxRank - 1, kMaxRank));
+}
+
 }  // namespace lazygrad::onnx

@@ -236,7 +236,7 @@ NormOptions norm_options(Converter& c, int axis) {
 Nodes convert_layer_norm(Converter& c) {
   const int axis = c.axis(-1, c.x().rank());
   const NormOptions options = norm_options(c, axis);
-  const Moments found = moments(cast(c.x(), std::max(c.x().dtype(), DType::f32)),
+  const Moments found = moments(cast(c.x(), at_least_f32(c.x().dtype())),
                                 count_up(axis, c.x().rank()), {.keep_dims = true});
   return {layer_norm(c.x(), options), found.mean, rsqrt(found.variance + options.epsilon)};
 }

@@ -40,8 +40,7 @@ Node hardmax(const Operand& x, int axis) {
 }
 
 Nodes convert_cumsum(Converter& c) {
-  const auto axis =
-      static_cast<int>(std::clamp<int64_t>(c.constant(1).item<int64_t>(), -kMaxRank - 1, kMaxRank));
+  const int axis = narrow_axis(c.constant(1).item<int64_t>());
   const bool reverse = c.flag("reverse");
   Node x = reverse ? flip(c.x(), axis) : c.x();
   if (c.flag("exclusive"))

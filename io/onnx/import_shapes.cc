@@ -6,11 +6,6 @@
 namespace lazygrad::onnx {
 namespace {
 
-// One that is out of range stays so, for the op to refuse.
-int narrow_axis(int64_t axis) {
-  return static_cast<int>(std::clamp<int64_t>(axis, -kMaxRank - 1, kMaxRank));
-}
-
 Nodes convert_shape(Converter& c) {
   Nodes sizes = {c.graph.constant(Tensor::zeros({0}, DType::i64))};
   const Shape measured = measured_sizes(c);

@@ -39,21 +39,21 @@ absl::StatusOr<std::string_view> TensorReader::external_bytes(const TensorProto&
   for (const StringStringEntryProto& field : message.external_data())
     fields[field.key()] = field.value();
   const std::string& location = fields["location"];
-  if (!files_.contains(location)) {
-    // Links are followed first, so that none leads out of the folder.
-    std::error_code error;
-    const std::filesystem::path path = std::filesystem::weakly_canonical(folder_ / location, error);
-    const std::filesystem::path within =
-        path.lexically_relative(std::filesystem::weakly_canonical(folder_, error));
-    if (error || within.empty() || *within.begin() == ".." ||
-        location.find('\0') != std::string::npos) {
-      return absl::PermissionDeniedError(
-          str("its data, '", location, "', is outside the model's folder"));
-    }
-    LG_ASSIGN_OR_RETURN(Bytes file, in_context(location, read_file(path)));
-    files_[location] = std::move(file);
+  // Links are followed first, so that none leads out of the folder.
+  std::error_code error;
+  const std::filesystem::path path = std::filesystem::weakly_canonical(folder_ / location, error);
+  const std::filesystem::path within =
+      path.lexically_relative(std::filesystem::weakly_canonical(folder_, error));
+  if (error || within.empty() || *within.begin() == ".." ||
+      location.find('\0') != std::string::npos) {
+    return absl::PermissionDeniedError(
+        str("its data, '", location, "', is outside the model's folder"));
   }
-  const std::string_view all = files_[location].view();
+  if (!files_.contains(path)) {
+    LG_ASSIGN_OR_RETURN(Bytes file, in_context(location, read_file(path)));
+    files_[path] = std::move(file);
+  }
+  const std::string_view all = files_[path].view();
   size_t offset = 0, length = std::string_view::npos;
   if (!absl::SimpleAtoi(fields["offset"], &offset) || offset > all.size() ||
       (fields.contains("length") && !absl::SimpleAtoi(fields["length"], &length))) {

@@ -1,8 +1,17 @@
 // Graph files: damage, versions, repeatable bytes and safe writing.
 #include <cerrno>
 
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <csignal>
+
 #include "absl/strings/str_replace.h"
+#include "lazygrad/graph/build.h"
 #include "lazygrad/io/file.h"
+#include "lazygrad/ops/table.h"
 #include "tests/support.h"
 
 namespace lazygrad {
@@ -96,6 +105,59 @@ TEST(GraphFile, S5_WhatIsUnknownIsNamed) {
   EXPECT_EQ(edited("\"square\"", "\"abs\"").value().metadata("note"), "näme \"quoted\"\n");
   EXPECT_OK(load_graph(
       file_with("windows.txtpb", "\xEF\xBB\xBF" + absl::StrReplaceAll(text, {{"\n", "\r\n"}}))));
+}
+
+TEST(GraphFile, S4_EachKindOfSaveSurvivesAFullDiskAndAReadOnlyFolder) {
+  const Tensor values = random_tensor({100}, 0);
+  const Graph graph;
+  graph.add_entry("predict", {.outputs = {{"y", -given(graph, values)}}});
+  const auto save = [&](const std::string& name) {
+    if (name.ends_with(".onnx")) return export_onnx(graph, "predict", name);
+    if (is_graph_file(name)) return save_graph(graph, name);
+    if (name.ends_with(".tsv")) return save_table({{{"x", values}}}, name);
+    return holds_named_tensors(name) ? save_tensors({{"x", values}}, name)
+                                     : save_tensor(values, name);
+  };
+  const std::function<bool()> fill_disk = [] {
+    const rlimit limit = {64, 64};
+    return std::signal(SIGXFSZ, SIG_IGN) != SIG_ERR && setrlimit(RLIMIT_FSIZE, &limit) == 0;
+  };
+  // Root may write anywhere, so it drops the capability to.
+  const std::function<bool()> lock_folder = [] {
+    __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    const std::array<__user_cap_data_struct, 2> none = {};
+    return chmod(".", 0555) == 0 && syscall(SYS_capset, &header, none.data()) == 0;
+  };
+  for (const std::string name : {"a.lgraph", "a.txtpb", "a.onnx", "a.npy", "a.idx", "a.csv",
+                                 "a.tsv", "a.npz", "a.safetensors"}) {
+    const std::filesystem::path path = file_with(name, "old");
+    for (const auto& fault : {fill_disk, lock_folder}) {
+      EXPECT_TRUE(succeeds_in_child([&] {
+        return chdir(temporary("").c_str()) == 0 && fault() && !save(name).ok();
+      })) << name;
+      chmod(temporary("").c_str(), 0755);
+      EXPECT_EQ(contents_of(path), "old");
+      EXPECT_EQ(std::distance(std::filesystem::directory_iterator(temporary("")), {}), 1);
+    }
+    EXPECT_OK(save(path));
+    std::filesystem::remove(path);
+  }
+}
+
+TEST(GraphFile, RefusesWhatWouldDoubleAtEachNode) {
+  const Graph graph;
+  Dim size = "n";
+  for (int i = 0; i < 40; ++i) size = size * (Dim(str("a", i)) + 1);
+  EXPECT_ERROR(graph.input("x", DType::f32, {size}), "has over 2^48 elements");
+
+  const Graph nested;
+  Node y = ones(nested, {});
+  const Node yes = nested.constant(Tensor::scalar(true));
+  for (int i = 0; i < 24; ++i)
+    y = make_nodes(nested, *find_op("cond"), {yes}, {}, Regions(2, {{}, {y.value()}}))[0];
+  nested.add_entry("y", {.outputs = {{"y", y}}});
+  ASSERT_OK(save_graph(nested, temporary("nested.lgraph")));
+  EXPECT_ERROR(load_graph(temporary("nested.lgraph")), "use each node over 1000 times");
 }
 
 TEST(GraphFile, S6_TheSameGraphHasTheSameBytes) {

@@ -29,6 +29,8 @@ TEST(Table, ReadsTheSameHoweverItWasSaved) {
            "size,count,kind\n1.5,1200,dog\n-2.25,3,cat\n",
            "\xEF\xBB\xBFsize,count,kind\r\n1.5,1200,dog\r\n-2.25,3,cat",
            "size,count,kind\r1.5,1200,dog\r-2.25,3,cat\r",
+           "size,count,kind\r1.5,1200,dog\n-2.25,3,cat\r\n",
+           "size count kind\r1.5 1200 dog\r-2.25 3 cat\n",
            "size;count;kind\n1,5;1200;dog\n-2,25;3;cat\n",
            "sep=;\nsize;count;kind\n1,5;1.200;dog\n\u22122,25;3;cat\n",
            "Pets, by size\n\nsize,count,kind\n\n1.5,1200,dog\n,,\n-2.25,3,cat\n\n",
@@ -55,6 +57,26 @@ TEST(Table, NoRowIsTakenForAHeader) {
   EXPECT_EQ(table_in("a,a\n1,2\n"), "a=[1] a.1=[2]");
   EXPECT_THAT(table_in("1.5x,2\n3,4\n5,6\n"),
               testing::HasSubstr("line 1, column 1: '1.5x' is not a number"));
+}
+
+TEST(Table, EmptyCellsCostNoColumnRowOrHeader) {
+  EXPECT_EQ(table_in("1,2,\n3,4,5.5\n"), "0=[1 3] 1=[2 4] 2=[nan 5.5]");
+  EXPECT_EQ(table_in("name,\nbob,x\nal,y\n"), "name=[1 0]{al|bob} 1=[0 1]{x|y}");
+  EXPECT_EQ(table_in("a,b,\nx,y,\nz,w,\n"), "a=[0 1]{x|z} b=[1 0]{w|y}");
+}
+
+TEST(Table, ACommaPastTheFirstRowsIsNotTakenForGrouping) {
+  std::string semicolons, tabs;
+  for (int i = 0; i < 1100; ++i) {
+    semicolons += "1;2\n";
+    tabs += "1\t2\n";
+  }
+  EXPECT_EQ(
+      load_tensor(file_with("a.csv", semicolons + "1;1,234\n")).value().to_vector<double>().back(),
+      1.234);
+  EXPECT_THAT(table_in(tabs + "1\t1,234\n"),
+              testing::HasSubstr("could mark decimals or thousands"));
+  EXPECT_THAT(table_in("1.5\t1.5\n1,2e3\t1.5\n"), testing::HasSubstr("'1,2e3' is not a number"));
 }
 
 TEST(Table, D6_ABadCellHasItsLineAndColumn) {
@@ -116,7 +138,7 @@ TEST(Table, ABadCellDoesNotMakeAHeader) {
 }
 
 TEST(Table, ComesBackAsItWasSaved) {
-  for (const char* text : {"0.0,1.0\n0.5,2.0\n", "1,2\n3,4\n", "n,sign\n1,+\n2,-\n3,''=\n"}) {
+  for (const char* text : {"0.0,1.0\n0.5,2.0\n", "1,2\n3,4\n", "n,-x\n1,+\n2,-\n3,''=\n"}) {
     ASSERT_OK(
         save_table(load_table(file_with("before.csv", text)).value(), temporary("after.csv")));
     EXPECT_EQ(table_in(contents_of(temporary("after.csv"))), table_in(text));

@@ -16,8 +16,7 @@ namespace {
 
 // Graphviz takes minutes over more than this.
 constexpr size_t kMaxBoxes = 600, kMaxArrows = 1200;
-constexpr std::array<const char*, 3> kRoleFills = {"#dbeafe", "#fee2e2", "#dcfce7"},
-                                     kRoleNames = {"forward", "gradient", "update"};
+constexpr std::array<const char*, 3> kRoleFills = {"#dbeafe", "#fee2e2", "#dcfce7"};
 
 std::string quoted(const std::string& text) {
   return '"' +

@@ -2,7 +2,7 @@
 
 #include "lazygrad/io/file.h"
 #include "lazygrad/io/graph_file.h"
-#include "lazygrad/runtime/plan.h"
+#include "lazygrad/runtime/feeds.h"
 #include "lazygrad/tools/dump/view.h"
 
 namespace lazygrad {

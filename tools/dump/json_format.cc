@@ -45,7 +45,6 @@ Json attribute_json(const Attribute& attribute) {
 }
 
 Json nodes_json(const GraphView& view, const std::vector<NodePtr>& nodes) {
-  constexpr std::array<const char*, 3> kRoles = {"forward", "gradient", "update"};
   Json list = Json::array();
   for (const NodePtr& node : nodes) {
     const GraphView::Item& item = view.item(*node);
@@ -53,7 +52,7 @@ Json nodes_json(const GraphView& view, const std::vector<NodePtr>& nodes) {
                                         {"op", node->op->name},
                                         {"operands", references(view, node->operands)},
                                         {"layer", item.layer},
-                                        {"role", kRoles[static_cast<int>(item.role)]},
+                                        {"role", kRoleNames[static_cast<int>(item.role)]},
                                         {"source", str(node->source)},
                                         {"attributes", Json::object()}});
     for (const Value& result : results_of(node)) {

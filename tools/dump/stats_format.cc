@@ -4,8 +4,8 @@
 #include "absl/strings/str_format.h"
 #include "lazygrad/graph/build.h"
 #include "lazygrad/graph/walk.h"
+#include "lazygrad/runtime/feeds.h"
 #include "lazygrad/runtime/flops.h"
-#include "lazygrad/runtime/plan.h"
 #include "lazygrad/tools/dump/view.h"
 
 namespace lazygrad {

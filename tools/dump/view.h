@@ -8,6 +8,7 @@
 namespace lazygrad {
 
 enum class Role { forward, gradient, update };
+inline constexpr std::array<const char*, 3> kRoleNames = {"forward", "gradient", "update"};
 
 struct GraphView {
   // All of the graph, or just what one entry needs.
