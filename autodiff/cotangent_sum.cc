@@ -52,7 +52,7 @@ Node CotangentSum::add(const Node& term) {
 }
 
 Node CotangentSum::add_whole(const Node& term) {
-  const DType wide = std::max(dtype_, DType::f32);
+  const DType wide = at_least_f32(dtype_);
   return sum_ = sum_.is_set() ? cast(sum_, wide) + cast(term, wide) : term;
 }
 

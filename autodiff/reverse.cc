@@ -20,16 +20,15 @@ Nodes apply_reverse_rule(Call c, const std::vector<bool>& wanted) {
 }
 
 // A derivative repeats much of what earlier ones computed. Each repeat hands its cotangent to the
-// first of its kind, so that the way back from there is taken once.
+// first of its kind, so that the way back from there is taken once. Nodes that a user may hold stay
+// apart, since a later derivative may be by one of them.
 ValueMap<Value> find_repeats(const std::vector<NodePtr>& order, const Values& xs) {
   ValueMap<Value> firsts;
-  if (std::ranges::none_of(order, [](const NodePtr& node) { return node->is("derivative"); }))
-    return firsts;
   NodeSet is_asked_for;
   for (const Value& x : xs) is_asked_for.insert(x.node.get());
   Duplicates duplicates;
   for (const NodePtr& node : order) {
-    if (is_asked_for.contains(node.get())) continue;
+    if (!node->is_backward || node->is("derivative") || is_asked_for.contains(node.get())) continue;
     Values operands = node->operands;
     for (Value& operand : operands) {
       if (const auto found = firsts.find(operand); found != firsts.end()) operand = found->second;

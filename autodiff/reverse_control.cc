@@ -131,7 +131,7 @@ Nodes reverse_scan(const Call& c, const std::vector<bool>& wanted) {
     }
   }
   for (const int64_t i : summed)
-    initial.push_back(cast(zeros_like(c.x[i]), std::max(c.x[i].dtype(), DType::f32)));
+    initial.push_back(cast(zeros_like(c.x[i]), at_least_f32(c.x[i].dtype())));
   for (size_t i = parts.carries; i < c.g.size(); ++i) {
     if (!c.g[i].is_set()) continue;
     seeds.push_back(step.seeds[i]);

@@ -14,6 +14,17 @@ std::string name_in_message(const Node& x) {
   return x.name().empty() ? describe(*x.value().node) : str("'", x.name(), "'");
 }
 
+// A body holds its constants itself, so no cotangent comes out of it for them.
+bool is_held_by_a_body(const Node& x, const Nodes& ys) {
+  if (x.value().node->op != &kConstant) return false;
+  Values results;
+  for (const NodePtr& node : topological_order(to_values(ys))) {
+    for (const Region& region : node->is("custom_gradient") ? Regions() : node->regions)
+      results = joined(std::move(results), region.results);
+  }
+  return std::ranges::count(topological_order_with_regions(results), x.value().node) > 0;
+}
+
 // Whether ys can be differentiated by xs, with one seed in the type of each of `seeded`.
 absl::Status check_request(std::string_view transform, const Nodes& ys, const Nodes& xs,
                            const Nodes& seeded, const Nodes& seeds, Source source) {
@@ -26,6 +37,11 @@ absl::Status check_request(std::string_view transform, const Nodes& ys, const No
     if (node.graph() != all[0].graph()) return refused("the nodes belong to different graphs");
     if (!is_float(node.dtype()))
       return refused(name_in_message(node), " is ", node.dtype(), ", not a float");
+  }
+  for (const Node& x : xs) {
+    if (is_held_by_a_body(x, ys))
+      return refused(name_in_message(x),
+                     " is a constant that a scan or a cond uses; make it a variable or an input");
   }
   if (seeds.size() != seeded.size())
     return refused("got ", seeds.size(), " seeds for ", seeded.size(), " nodes");
@@ -48,13 +64,19 @@ Nodes finish(Nodes found, const Nodes& like, bool is_gradient) {
   return found;
 }
 
+int64_t oldest_id(const Nodes& xs) {
+  int64_t oldest = INT64_MAX;
+  for (const Node& x : xs) oldest = std::min(oldest, x.value().node->id);
+  return oldest;
+}
+
 // Pulling back is linear in the cotangents, so differentiating it by them gives the other product.
 Nodes push_forward(const Nodes& ys, const Nodes& xs, const Nodes& tangents) {
   const Graph graph = ys[0].graph();
   const int64_t first_id = next_node_id(graph);
   Nodes dummies, reached, directions;
   for (const Node& y : ys) dummies.push_back(zeros_like(y));
-  const Nodes pulled = pull_back(graph, to_values(ys), dummies, to_values(xs));
+  const Nodes pulled = pull_back(graph, to_values(ys), dummies, to_values(xs), oldest_id(xs));
   for (size_t i = 0; i < xs.size(); ++i) {
     if (!pulled[i].is_set()) continue;
     if (!pulled[i].ok()) return Nodes(ys.size(), pulled[i]);
@@ -70,7 +92,9 @@ Node slope_of_curve(const Node& y, const Node& x, const Node& cotangent) {
   const Node u = last.is("reduce_sum") ? Node(y.graph(), last.operands[0]) : y;
   if (!is_curve(u, x)) return {};
   const Node weights = pull_back(y.graph(), {y.value()}, {cotangent}, {u.value()}, last.id)[0];
-  const Node terms = or_zeros(push_forward({u}, {x}, {ones_like(x)})[0], u) * weights;
+  const Node ones = ones_like(x);
+  attribute_to(last, {ones}, ones.value().node->id, true);
+  const Node terms = or_zeros(push_forward({u}, {x}, {ones})[0], u) * weights;
   return reshape(sum_to(terms, Shape(Ints(u.rank(), 1)).with(0, x.shape()[0])), x.shape());
 }
 
@@ -85,10 +109,8 @@ Nodes vjp(const Nodes& ys, const Nodes& xs, const Nodes& cotangents, Source sour
     if (const Node slope = slope_of_curve(ys[0], xs[0], cotangents[0]); slope.is_set())
       return finish({slope}, xs, true);
   }
-  int64_t oldest = xs[0].value().node->id;
-  for (const Node& x : xs) oldest = std::min(oldest, x.value().node->id);
-  return finish(pull_back(xs[0].graph(), to_values(ys), cotangents, to_values(xs), oldest), xs,
-                true);
+  return finish(pull_back(xs[0].graph(), to_values(ys), cotangents, to_values(xs), oldest_id(xs)),
+                xs, true);
 }
 
 Nodes jvp(const Nodes& ys, const Nodes& xs, const Nodes& tangents, Source source) {

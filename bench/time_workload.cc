@@ -9,9 +9,9 @@
 #include "bench/timing.h"
 #include "bench/workloads.h"
 #include "lazygrad/graph/build.h"
+#include "lazygrad/runtime/feeds.h"
 #include "lazygrad/runtime/flops.h"
 #include "lazygrad/runtime/passes/passes.h"
-#include "lazygrad/runtime/plan.h"
 
 ABSL_FLAG(std::string, workload, "regress", "Its name");
 ABSL_FLAG(int, threads, 1, "0 for all cores");

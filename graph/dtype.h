@@ -14,6 +14,7 @@ inline constexpr int kDTypeCount = 8;
 
 constexpr bool is_float(DType dtype) { return dtype >= DType::f16; }
 constexpr bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
+constexpr DType at_least_f32(DType dtype) { return dtype == DType::f64 ? dtype : DType::f32; }
 constexpr bool is_integer(DType dtype) { return dtype != DType::boolean && !is_float(dtype); }
 
 int64_t size_of(DType dtype);  // In bytes.

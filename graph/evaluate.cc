@@ -54,6 +54,12 @@ absl::StatusOr<std::vector<Tensor>> evaluate_unnamed(const NodeData& node,
   return y;
 }
 
+absl::Status run_error(const NodeData& node, const absl::Status& cause) {
+  // A check's message names the op that it guards.
+  if (!node.is("check")) return in_context(describe(node), cause);
+  return node.source.file != nullptr ? in_context(node.source, cause) : cause;
+}
+
 }  // namespace
 
 bool has_reference_kernel(const Op& op) {
@@ -64,6 +70,8 @@ bool has_reference_kernel(const Op& op) {
 bool is_given(const NodeData& node) {
   return node.operands.empty() && !has_reference_kernel(*node.op);
 }
+
+bool is_leaf(const NodeData& node) { return is_given(node) || node.op == &kConstant; }
 
 absl::StatusOr<std::vector<Tensor>> evaluate(const NodeData& node,
                                              std::span<const Tensor> operands) {
@@ -97,12 +105,6 @@ absl::StatusOr<std::vector<Tensor>> evaluate(const Region& region,
     known[node.get()] = std::move(results);
   }
   return take(region.results);
-}
-
-absl::Status run_error(const NodeData& node, const absl::Status& cause) {
-  // A check's message names the op that it guards.
-  if (!node.is("check")) return in_context(describe(node), cause);
-  return node.source.file != nullptr ? in_context(node.source, cause) : cause;
 }
 
 std::string position_of(int64_t flat, const Shape& shape) {

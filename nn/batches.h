@@ -7,10 +7,6 @@
 
 namespace lazygrad::nn {
 
-// `data` in the shape of `input`, where that takes no guess: rows may be flattened or unflattened,
-// and axes of size 1 added or dropped. Also checks that it converts to the input's dtype.
-absl::StatusOr<Tensor> shaped_for(const Node& input, const Tensor& data);
-
 class Batches {
  public:
   // Refuses data that holds a NaN.
@@ -20,6 +16,7 @@ class Batches {
   int64_t rows() const { return rows_; }
   int64_t count() const { return count_; }
   int64_t first_row(int64_t batch) const { return batch < count_ ? batch * batch_size_ : rows_; }
+  const Tensors& data() const { return data_; }
   std::string fingerprint() const;  // Of the entry, and of a sample of the data.
   const std::vector<std::string>& scalar_outputs() const { return scalars_; }
 
@@ -45,8 +42,5 @@ class Batches {
   int64_t rows_ = -1, batch_size_ = 0, count_ = 0;
   std::map<int64_t, Bound> bound_;
 };
-
-absl::Status check_has_no_nan(const Tensor& data);
-bool is_all_finite(const Tensor& data);
 
 }  // namespace lazygrad::nn

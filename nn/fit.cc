@@ -7,9 +7,10 @@
 #include "lazygrad/graph/status.h"
 #include "lazygrad/io/event_log.h"
 #include "lazygrad/io/graph_file.h"
-#include "lazygrad/io/tensor_file.h"
 #include "lazygrad/nn/batches.h"
+#include "lazygrad/nn/data_checks.h"
 #include "lazygrad/nn/fit_state.h"
+#include "lazygrad/nn/metrics_csv.h"
 #include "lazygrad/nn/progress_bar.h"
 #include "lazygrad/ops/philox.h"
 
@@ -96,8 +97,9 @@ class Training {
     if (!options_.tensorboard.empty()) {
       LG_ASSIGN_OR_RETURN(events_, EventLog::create(options_.tensorboard));
     }
-    read_earlier_csv();
-    LG_RETURN_IF_ERROR(write_csv());
+    if (!options_.metrics_csv.empty()) {
+      LG_ASSIGN_OR_RETURN(csv_, MetricsCsv::create(options_.metrics_csv, state_));
+    }
     if (team_.size() == 1) return absl::OkStatus();
     return team_.start(session_,
                        str(state_.to_text(), options_.shuffle, options_.patience.value_or(-1),
@@ -123,9 +125,9 @@ class Training {
       if (state_.epoch() == state_.epochs || is_out_of_patience()) state_.epochs = 0;
       const Tensors metrics = state_.metrics_of(state_.epoch() - 1);
       LG_RETURN_IF_ERROR(save());
-      LG_RETURN_IF_ERROR(write_csv());
-      if (events_)
-        LG_RETURN_IF_ERROR(events_->add(state_.earlier_epochs + state_.epoch(), metrics));
+      const int64_t epoch = state_.earlier_epochs + state_.epoch();
+      if (csv_) LG_RETURN_IF_ERROR(csv_->add(epoch, metrics));
+      if (events_) LG_RETURN_IF_ERROR(events_->add(epoch, metrics));
       LG_ASSIGN_OR_RETURN(
           const bool stops,
           team_.any(options_.on_epoch &&
@@ -178,8 +180,14 @@ class Training {
     const std::string message(status.message());
     const size_t at = message.rfind(" at [");
     const auto [first, end] = team_.own_rows(train_.first_row(batch), train_.first_row(batch + 1));
-    const int64_t row = at == std::string::npos ? -1 : first + std::atoll(&message[at + 5]);
-    if (row < 0 || row >= end) return status;
+    if (at == std::string::npos) return status;
+    // With other axes than any of the data has, the first need not count rows.
+    const int64_t rank =
+        1 + std::ranges::count(message.substr(at, message.find(']', at) - at), ',');
+    const auto has_rank = [&](const auto& column) { return column.second.shape().rank() == rank; };
+    const int64_t row = first + std::atoll(&message[at + 5]);
+    if (row >= end || std::none_of(train_.data().begin(), train_.data().end(), has_rank))
+      return status;
     return {status.code(),
             str(message, " (row ", order.empty() ? row : order[row], " of the data)")};
   }
@@ -212,40 +220,6 @@ class Training {
     return save_graph(snapshot, options_.checkpoint);
   }
 
-  // The rows that earlier runs of this model wrote stay in the file.
-  void read_earlier_csv() {
-    if (options_.metrics_csv.empty() || state_.earlier_epochs == 0) return;
-    const Tensors columns = load_table(options_.metrics_csv).value_or(Table()).columns;
-    if (!columns.contains("epoch")) return;
-    const int64_t rows =
-        std::ranges::count_if(columns["epoch"].to_vector<int64_t>(),
-                              [&](int64_t epoch) { return epoch <= state_.earlier_epochs; });
-    for (const auto& [name, column] : columns) earlier_csv_.set(name, column.rows(0, rows));
-  }
-
-  absl::Status write_csv() const {
-    if (options_.metrics_csv.empty()) return absl::OkStatus();
-    const int64_t first = state_.earlier_epochs + 1,
-                  before = earlier_csv_.empty() ? 0 : earlier_csv_["epoch"].size();
-    Tensors current = state_.metrics();
-    current.set("epoch", Tensor::of({state_.epoch()}, count_up(first, first + state_.epoch())));
-    const auto values_of = [](const Tensors& columns, const std::string& name, int64_t rows) {
-      return columns.contains(name) ? columns[name].to_vector<double>()
-                                    : std::vector<double>(rows, NAN);
-    };
-    Table table{{{"epoch", Tensor()}}};
-    for (const Tensors& part : {earlier_csv_, current}) {
-      for (const auto& [name, unused] : part) {
-        const std::vector<double> column =
-            joined(values_of(earlier_csv_, name, before), values_of(current, name, state_.epoch()));
-        table.columns.set(
-            name,
-            Tensor::of({column.size()}, column).to(name == "epoch" ? DType::i64 : DType::f64));
-      }
-    }
-    return save_table(table, options_.metrics_csv);
-  }
-
   Session& session_;
   const FitOptions& options_;
   Team& team_;
@@ -253,7 +227,7 @@ class Training {
   std::optional<Batches> test_;
   FitState state_;
   size_t monitored_ = 0;
-  Tensors earlier_csv_;
+  std::optional<MetricsCsv> csv_;
   std::optional<EventLog> events_;
 };
 

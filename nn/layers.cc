@@ -1,4 +1,5 @@
 #include "lazygrad/nn/layers.h"
+#include "absl/strings/ascii.h"
 #include "lazygrad/graph/graph_state.h"
 
 #include <cmath>
@@ -27,17 +28,17 @@ Node uniform_variable(const Graph& graph, std::string name, Shape shape, double 
 }
 
 void freeze(const Graph& graph, std::string_view prefix) {
+  const auto is_in_word = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
   bool is_found = false;
   for (const Node& variable : graph.variables()) {
     const std::string name = variable.name();
     const bool is_within =
-        name.starts_with(prefix) && (prefix.empty() || name.size() == prefix.size() ||
-                                     std::isalnum(static_cast<uint8_t>(prefix.back())) == 0 ||
-                                     std::isalnum(static_cast<uint8_t>(name[prefix.size()])) == 0);
+        name.starts_with(prefix) &&
+        (prefix.empty() || name.size() == prefix.size() || !absl::ascii_isalnum(prefix.back()) ||
+         !is_in_word(name[prefix.size()]));
     if (is_within) graph.set_trainable(variable, false);
     is_found = is_found || is_within;
   }
-  const std::scoped_lock lock(graph.state().mutex);
   if (!is_found) graph.state().record(invalid("freeze: no variable is within '", prefix, "'"));
 }
 

@@ -103,7 +103,7 @@ using BatchNorm1d = BatchNorm;
 using BatchNorm2d = BatchNorm;
 
 // Leaves variables out of later calls to minimize: "fc1" is fc1.weight and fc1.bias, but not
-// fc10.weight. If there are none, the graph has an error.
+// fc10.weight or fc1_skip.weight. If there are none, the graph has an error.
 void freeze(const Graph& graph, std::string_view prefix);
 
 // A variable drawn from (-bound, bound), as most layers start.

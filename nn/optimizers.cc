@@ -1,11 +1,12 @@
 // What all optimizers do around their rule.
-#include "lazygrad/nn/update_rule.h"
+#include "lazygrad/nn/optimizers.h"
 
 #include "lazygrad/autodiff/transforms.h"
 #include "lazygrad/graph/build.h"
 #include "lazygrad/graph/graph_state.h"
 #include "lazygrad/graph/value_map.h"
 #include "lazygrad/graph/walk.h"
+#include "lazygrad/nn/update_rule.h"
 #include "lazygrad/ops/ops.h"
 
 namespace lazygrad::nn {
@@ -91,12 +92,14 @@ Nodes clip_by_global_norm(const Nodes& gradients, double limit) {
 
 Nodes trainable_variables_of(const Node& value) {
   if (!value.ok()) return {};
-  // What is behind stop_gradient is not being trained, so it must not decay either.
+  // What is behind stop_gradient or an integer is not being trained, so it must not decay either.
   NodeSet reached = {value.value().node.get()};
   const std::vector<NodePtr> order = topological_order({value.value()});
   for (auto node = order.rbegin(); node != order.rend(); ++node) {
     if (!reached.contains(node->get()) || (*node)->is("stop_gradient")) continue;
-    for (const Value& operand : (*node)->operands) reached.insert(operand.node.get());
+    for (const Value& operand : (*node)->operands) {
+      if (is_float(operand.dtype())) reached.insert(operand.node.get());
+    }
   }
   Nodes variables = value.graph().trainable_variables();
   std::erase_if(variables, [&](const Node& variable) {

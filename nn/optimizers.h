@@ -1,4 +1,4 @@
-// Optimizers, with PyTorch's formulas and defaults. Their steps are ordinary nodes, and their
+// Optimizers, with PyTorch's formulas. Their steps are ordinary nodes, and their
 // state is variables. Half-precision weights get an f32 master copy.
 #pragma once
 

@@ -47,7 +47,7 @@ std::string class_key(std::string_view of, size_t index) { return str("classes/"
 Standardizer::Standardizer(const Graph& graph, const std::string& name, const Tensor& data) {
   const auto statistics = in_context(name, statistics_of(data));
   const auto variable = [&](const char* suffix, Tensor std::pair<Tensor, Tensor>::* which) {
-    const DType dtype = std::max(graph.default_dtype(), DType::f32);
+    const DType dtype = at_least_f32(graph.default_dtype());
     const Node value = statistics.ok() ? graph.constant(((*statistics).*which).to(dtype))
                                        : Node(statistics.status());
     return graph.variable(name + suffix, value, {.trainable = false});

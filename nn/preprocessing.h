@@ -8,8 +8,8 @@
 
 namespace lazygrad::nn {
 
-// (x - mean) / max(stddev, 1e-5), with the statistics of `data` along its first axis. They are the
-// variables NAME.mean and NAME.stddev, which are not trained.
+// (x - mean) / stddev, with the statistics of `data` along its first axis. A constant column is
+// only centred. The statistics are the variables NAME.mean and NAME.stddev, which are not trained.
 class Standardizer {
  public:
   Standardizer(const Graph& graph, const std::string& name, const Tensor& data);

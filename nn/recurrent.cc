@@ -45,14 +45,29 @@ RecurrentLayer<kCell>::RecurrentLayer(const Graph& graph, const std::string& nam
 }
 
 template <Cell kCell>
+std::string RecurrentLayer<kCell>::fault_in(const Operand& x, const Nodes& state,
+                                            size_t count) const {
+  if (weights.empty()) return "needs at least one layer";
+  const auto differs = [](const Dim& a, const Dim& b) {
+    return a.is_known() && b.is_known() && a != b;
+  };
+  const Dim in = weights[0].weight_ih.shape()[1];
+  if (x.rank() != 3 || differs(x.shape()[2], in)) return str("needs x as [batch,length,", in, "]");
+  if (!state.empty() && state.size() != count)
+    return str("needs a state of ", count, " nodes or none, not ", state.size());
+  for (const Node& part : state) {
+    if (part.ok() && (part.rank() != 2 || differs(part.shape()[1], hidden_)))
+      return str("needs each state as [batch,", hidden_, "], not ", part.shape());
+  }
+  return "";
+}
+
+template <Cell kCell>
 Recurrent RecurrentLayer<kCell>::operator()(const Operand& x, Nodes state) const {
   constexpr size_t kPerCell = kCell == Cell::lstm ? 2 : 1;
   const size_t directions = options_.bidirectional ? 2 : 1, count = kPerCell * weights.size();
-  if (x.rank() != 3 || weights.empty() || (!state.empty() && state.size() != count)) {
-    const Node error =
-        refuse(kCell == Cell::lstm ? "Lstm" : "Gru", {x},
-               str("needs at least one layer, x as [batch, length, in], and a state of ", count,
-                   " nodes or none"));
+  if (const std::string fault = fault_in(x, state, count); !fault.empty()) {
+    const Node error = refuse(kCell == Cell::lstm ? "Lstm" : "Gru", {x}, fault);
     return {error, Nodes(count, error)};
   }
   if (state.empty()) state.assign(count, broadcast_to(Operand(0).as(x), {x.shape()[0], hidden_}));

@@ -36,6 +36,8 @@ class RecurrentLayer {
   std::vector<Weights> weights;  // For each layer and direction.
 
  private:
+  std::string fault_in(const Operand& x, const Nodes& state, size_t count) const;
+
   int64_t hidden_;
   RecurrentOptions options_;
 };

@@ -96,11 +96,11 @@ Share Team::share_of(int64_t whole_rows) {
             add_up(xs, results, rank() < ranks, mpi_->sum_floats);
             add_up(xs, results, rank() < ranks, mpi_->sum_doubles);
             return absl::OkStatus();
-          }};
+          },
+          own_rows(0, whole_rows).first};
 }
 
 absl::Status Team::start(Session& session, const std::string& job) {
-  if (mpi_ == nullptr) return absl::OkStatus();
   LG_ASSIGN_OR_RETURN(const Tensors variables, session.variables());
   std::string all = job;
   for (const auto& [name, value] : variables) all += str(name, value.dtype(), value.shape());

@@ -110,6 +110,12 @@ Node attention(const Operand& q, const Operand& k, const Operand& v,
                const AttentionOptions& options) {
   Operands operands = {q, k, v};
   if (options.mask) operands.emplace_back(*options.mask);
+  // It would run, and be wrong, whenever the batch happened to be as large as the length.
+  if (options.mask && options.mask->rank() == 2 && q.rank() > 2 && !q.shape()[0].is_known() &&
+      options.mask->shape()[0] == q.shape()[0] && q.shape()[-2] != q.shape()[0])
+    return refuse("attention", operands,
+                  "the mask's first axis is the batch, and lines up with the queries; unsqueeze it "
+                  "to the rank of q");
   return make_node(kAttention, operands, {int64_t{options.causal}});
 }
 

@@ -1,4 +1,4 @@
-#include "lazygrad/ops/philox.h"
+#include "lazygrad/ops/dropout_bits.h"
 #include "lazygrad/ops/rules.h"
 
 namespace lazygrad {
@@ -86,7 +86,7 @@ constexpr Op kDropoutWithMask = {
                      check(offset, logical_and(offset >= 0, equal(offset % 4, 0)),
                            "dropout_with_mask: offset must be a non-negative multiple of 4")},
                     {x.shape().count(), size_of(x.dtype())});
-      const DType wide = is_half(x.dtype()) ? DType::f32 : x.dtype();
+      const DType wide = at_least_f32(x.dtype());
       const Node scale = where(reshape(bits, x.shape()), keep_scale(p, wide), 0);
       return {cast(cast(x, wide) * scale, x.dtype()), packed(bits)};
     },

@@ -43,9 +43,8 @@ absl::Status for_each_gathered(const NodeData& node, const Tensor& indices, F f)
 }
 
 Node batch_by_sharing(const Call& c) {
-  Nodes operands;
-  for (int i = 0; i < std::ssize(c.x); ++i) operands.push_back(batched_operand(c, i));
-  return c.again(operands, {{"axis", c.get("axis") + 1}, {"batch_rank", c.get("batch_rank") + 1}});
+  return c.again(batched_operands(c),
+                 {{"axis", c.get("axis") + 1}, {"batch_rank", c.get("batch_rank") + 1}});
 }
 
 Nodes reverse_gather(const Call& c);
@@ -172,6 +171,9 @@ Node check_indices(const Operand& indices, const Dim& size, std::string_view wha
   return check({wide, indices.source()}, logical_and(wide >= 0, wide < size),
                str(what, " is not from 0 to ", size - 1));
 }
+
+bool is_row_lookup(const NodeData& node) { return node.op == &kGatherInRange; }
+bool is_row_sum(const NodeData& node) { return node.op == &kIndexAddInRange; }
 
 Node look_up_rows(const Node& table, const Node& indices) {
   return make_node(kGatherInRange, {table, indices}, {int64_t{0}, int64_t{0}});

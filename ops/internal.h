@@ -58,6 +58,8 @@ Node check_indices(const Operand& indices, const Dim& size, std::string_view wha
 // be in range.
 Node look_up_rows(const Node& table, const Node& indices);
 Node sum_into_rows(const Node& x, const Node& indices, int64_t rows);
+bool is_row_lookup(const NodeData& node);
+bool is_row_sum(const NodeData& node);
 
 // Marks a finished derivative.
 Node derivative(const Node& x, bool of_variable);

@@ -160,7 +160,8 @@ constexpr Op kL1Regularizer = {
 constexpr Op kAccuracy = {
     .name = "accuracy",
     .doc =
-        "nn::accuracy(output, target): The share of rows whose largest output is the target's "
+        "nn::accuracy(output, target, {.ignore_index}): The share of rows whose largest output is "
+        "the target's "
         "class.",
     .operands = 2,
     .shape = classification,
@@ -228,6 +229,18 @@ Node huber_loss(const Operand& output, const Operand& target, double delta) {
 Node l1_regularizer(const Operand& output) { return make_node(kL1Regularizer, {output}); }
 Node accuracy(const Operand& output, const Operand& target) {
   return make_node(kAccuracy, {output, target});
+}
+Node accuracy(const Operand& output, const Operand& labels, AccuracyOptions options) {
+  if (!is_integer(labels.dtype()))
+    return refuse("accuracy", {output, labels}, "ignore_index needs integer labels");
+  const Node wide = cast(labels, DType::i64), counts = not_equal(wide, options.ignore_index);
+  const Node given = where(counts, wide, 0);
+  if (Node plain = accuracy(output, given); !plain.ok()) return plain;
+  const Node is_right =
+      equal(argmax(output), check_indices(given, output.shape()[-1], "accuracy: a label"));
+  return cast(cast(reduce_sum(logical_and(is_right, counts)), DType::f64) /
+                  cast(reduce_sum(counts), DType::f64),
+              output.dtype());
 }
 Node classification_error(const Operand& output, const Operand& target) {
   return make_node(kClassificationError, {output, target});

@@ -29,6 +29,10 @@ Node l1_regularizer(const Operand& output);
 
 // The share of rows whose largest output is the target's class: an index, or its largest value.
 Node accuracy(const Operand& output, const Operand& target);
+struct AccuracyOptions {
+  int64_t ignore_index;  // Rows with this label, such as padding, do not count.
+};
+Node accuracy(const Operand& output, const Operand& labels, AccuracyOptions options);
 Node classification_error(const Operand& output, const Operand& target);
 
 }  // namespace lazygrad::nn

@@ -43,7 +43,10 @@ constexpr Op kWithUpdate = {
     .moves_data = true,
     // An entry that needs only the gradient still makes the update.
     .reverse = [](const Call& c) -> Nodes { return {with_update(c.g[0], c.x[1], c.x[2], c.x[3])}; },
-    .batch = [](const Call& c) { return c.fail(kNoUpdatesInside)[0]; },
+    .batch =
+        [](const Call& c) {
+          return c.batched[1] || c.batched[3] ? c.fail(kNoUpdatesInside)[0] : c.again(c.x);
+        },
 };
 
 constexpr Op kCheck = {

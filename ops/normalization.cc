@@ -120,7 +120,8 @@ constexpr Op kBatchNorm = {
           rsqrt(where(training, squares / count, old_variance) + c.get<double>("epsilon"));
       const Node y = affine(x - where(training, mean, old_mean), scale * per_channel(c.x[1], x),
                             per_channel(c.x[2], x));
-      const auto blended = [&](const Node& old, const Node& fresh, const Node& like) {
+      const auto blended = [&](const Node& old, const Node& fresh, const Node& like) -> Node {
+        if (like.rank() == 0 && x.shape()[1] != 1) return like;  // One number for all channels.
         const double share = c.get<double>("momentum");
         return reshape(stop_gradient(where(count > 0, old * (1 - share) + fresh * share, old)),
                        like.shape());

@@ -21,5 +21,6 @@
 #include "lazygrad/ops/random.h"
 #include "lazygrad/ops/reduction.h"
 #include "lazygrad/ops/reshaping.h"
+#include "lazygrad/ops/resize.h"
 #include "lazygrad/ops/slicing.h"
 #include "lazygrad/ops/statistics.h"

@@ -24,11 +24,4 @@ Node adaptive_max_pool2d(const Operand& x, const PerAxis& size);
 Node adaptive_avg_pool1d(const Operand& x, const PerAxis& size);
 Node adaptive_avg_pool2d(const Operand& x, const PerAxis& size);
 
-enum class Interpolation { nearest, linear };
-struct ResizeOptions {
-  Interpolation mode = Interpolation::nearest;
-  bool align_corners = false;  // Linear only.
-};
-Node resize(const Operand& x, const Shape& sizes, ResizeOptions options = {});  // Of the last axes.
-
 }  // namespace lazygrad

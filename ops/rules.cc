@@ -99,15 +99,11 @@ Node batched_to_rank(const Node& x, int rank) {
   return unsqueeze(x, count_up(1, rank + 2 - x.rank()));
 }
 
-namespace {
-
 Nodes batched_operands(const Call& c) {
   Nodes operands;
   for (int i = 0; i < std::ssize(c.x); ++i) operands.push_back(batched_operand(c, i));
   return operands;
 }
-
-}  // namespace
 
 Node batch_all_operands(const Call& c) { return c.again(batched_operands(c)); }
 

@@ -111,9 +111,10 @@ Node as_result(const Call& c, const Node& kept);         // And back.
 // For batching rules.
 Ints after_batch(Ints axes);
 Node batched_operand(const Call& c, int operand);  // Broadcast along the batch, unless it has it.
-Node batched_to_rank(const Node& x, int rank);     // With axes of size 1 after the batch.
-Node batch_all_operands(const Call& c);            // For ops that take leading axes as they come.
-Node batch_along_axes(const Call& c);              // For ops with an attribute "axes".
-Node batch_along_axis(const Call& c);              // For ops with an attribute "axis".
+Nodes batched_operands(const Call& c);
+Node batched_to_rank(const Node& x, int rank);  // With axes of size 1 after the batch.
+Node batch_all_operands(const Call& c);         // For ops that take leading axes as they come.
+Node batch_along_axes(const Call& c);           // For ops with an attribute "axes".
+Node batch_along_axis(const Call& c);           // For ops with an attribute "axis".
 
 }  // namespace lazygrad

@@ -45,7 +45,8 @@ T floor_divide(T a, T b) {
     if (divides_exactly(a, b)) return static_cast<T>(std::floor(double{a} / b));
     if (b == 0) return a / b;
     const T rest = std::fmod(a, b);
-    return std::round((a - rest) / b) - (rest != 0 && (rest > 0) != (b > 0) ? 1 : 0);
+    return std::copysign(std::round((a - rest) / b) - (rest != 0 && (rest > 0) != (b > 0) ? 1 : 0),
+                         a / b);
   } else {
     if (b == 0) return 0;
     if (std::is_signed_v<T> && b == static_cast<T>(-1)) return -a;

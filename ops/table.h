@@ -33,6 +33,7 @@ OpList pooling_ops();
 OpList random_ops();
 OpList reduction_ops();
 OpList reshaping_ops();
+OpList resize_ops();
 OpList slicing_ops();
 OpList statistics_ops();
 OpList window_ops();

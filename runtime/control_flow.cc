@@ -10,15 +10,25 @@
 namespace lazygrad {
 namespace {
 
+// Steps that are independent each go to a thread, unless that would leave most threads idle.
+int64_t lanes_for(const NodeData& node, int64_t threads) {
+  const int64_t length = ScanParts(node).xs(node.operands)[0].shape()[0].size();
+  const auto is_in_turn = [](const NodePtr& part) { return can_fail(*part) && !part->is("scan"); };
+  if (ScanParts(node).carries > 0 || 3 * length < threads || length < 2 ||
+      std::ranges::any_of(topological_order_with_regions(node.regions[0].results), is_in_turn))
+    return 1;
+  return std::min(length, threads);
+}
+
 class Scan : public Executable {
  public:
-  Scan(const NodeData& node, std::unique_ptr<Executable> body, ThreadPool& pool)
+  Scan(const NodeData& node, std::unique_ptr<Executable> body, ThreadPool& pool, int64_t lanes)
       : parts_(node),
         parameters_(std::ssize(node.operands)),
         length_(parts_.xs(node.operands)[0].shape()[0].size()),
         body_(std::move(body)),
         pool_(pool),
-        lanes_(lanes_for(node)) {
+        lanes_(lanes) {
     for (const Value& value : joined(node.regions[0].parameters, node.regions[0].results)) {
       bytes_.push_back(type_of(value).byte_size());
     }
@@ -50,17 +60,6 @@ class Scan : public Executable {
   }
 
  private:
-  // Steps that are independent each go to a thread, unless that would leave most threads idle.
-  int64_t lanes_for(const NodeData& node) const {
-    const auto is_in_turn = [](const NodePtr& part) {
-      return can_fail(*part) && !part->is("scan");
-    };
-    if (parts_.carries > 0 || 3 * length_ < pool_.threads() || length_ < 2 ||
-        std::ranges::any_of(topological_order_with_regions(node.regions[0].results), is_in_turn))
-      return 1;
-    return std::min<int64_t>(length_, pool_.threads());
-  }
-
   absl::Status run_steps(int64_t first, int64_t last, std::byte* const* buffers,
                          std::byte* workspace) const {
     auto** const table = reinterpret_cast<std::byte**>(workspace + table_offset_);
@@ -181,15 +180,20 @@ Compiled compile_control(const Scheduler& scheduler, const Part& whole, const No
     }
     return std::make_unique<UserKernel>(node, kernel->second, record);
   }
+  const int64_t lanes =
+      node->is("scan") && !whole.is_serial ? lanes_for(*node, scheduler.pool.threads()) : 1;
   std::vector<std::unique_ptr<Executable>> bodies;
   for (const Region& region : node->regions) {
     if (whole.log != nullptr) ++whole.log->depth;
-    Compiled body = scheduler.compile({.graph = whole.graph, .function = region, .log = whole.log});
+    Compiled body = scheduler.compile({.graph = whole.graph,
+                                       .function = region,
+                                       .log = whole.log,
+                                       .is_serial = whole.is_serial || lanes > 1});
     if (whole.log != nullptr) --whole.log->depth;
     LG_ASSIGN_OR_RETURN(bodies.emplace_back(), std::move(body));
   }
   if (node->is("cond")) return std::make_unique<Cond>(std::move(bodies));
-  return std::make_unique<Scan>(*node, std::move(bodies[0]), scheduler.pool);
+  return std::make_unique<Scan>(*node, std::move(bodies[0]), scheduler.pool, lanes);
 }
 
 }  // namespace lazygrad

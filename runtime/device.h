@@ -19,6 +19,7 @@ struct Part {
   // For each result, the parameter whose buffer it replaces, or -1. Empty if none does.
   std::vector<int> overwrites = {};
   KernelLog* log = nullptr;  // If set, lists the kernels and times them.
+  bool is_serial = false;    // Whether it runs within one task of the thread pool.
   // If set, gives a dense copy of a variable's elements in that order, or an error. Each launch
   // finds the copy up to date.
   std::function<Tensor(const NodePtr& variable, const Layout& order)> kept_copy = {};

@@ -1,7 +1,7 @@
-// Checks feeds against a graph's inputs.
+#include "lazygrad/runtime/feeds.h"
+
 #include "lazygrad/graph/leaves.h"
 #include "lazygrad/graph/walk.h"
-#include "lazygrad/runtime/plan.h"
 
 namespace lazygrad {
 namespace {

@@ -30,7 +30,7 @@ absl::StatusOr<Partition> partition(const std::vector<NodePtr>& order, const Val
   for (auto it = order.rbegin(); it != order.rend(); ++it) {
     const NodeData& node = **it;
     size_t stage = latest[&node];
-    if (is_given(node) || node.op == &kConstant) continue;
+    if (is_leaf(node)) continue;
     if (is_control(node)) {
       stage = made.stages.size();
       made.stages.push_back({.control = *it});

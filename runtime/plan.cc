@@ -5,6 +5,7 @@
 #include "lazygrad/graph/value_map.h"
 #include "lazygrad/graph/walk.h"
 #include "lazygrad/runtime/cpu/cpu_device.h"
+#include "lazygrad/runtime/feeds.h"
 #include "lazygrad/runtime/offload/offload.h"
 #include "lazygrad/runtime/passes/passes.h"
 #include "lazygrad/runtime/reference/reference_device.h"
@@ -91,7 +92,9 @@ Pass expansion_for(const Places& places) {
 std::vector<Pass> passes_for(const Share& given, const StoredEntry& entry) {
   BatchShare share{given.rank, given.ranks};
   for (const NodePtr& input : inputs_of(entry)) {
-    if (input->shape().rank() > 0) share.whole[input->shape()[0].name()] = given.whole_rows;
+    if (input->shape().rank() == 0) continue;
+    share.whole[input->shape()[0].name()] = given.whole_rows;
+    share.first[input->shape()[0].name()] = given.first_row;
   }
   return {merge_scans,
           [share](const Graph& g, const Values& v) { return share_batch(g, v, share); }};

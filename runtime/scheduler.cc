@@ -154,7 +154,7 @@ class ScheduleBuilder {
       LG_ASSIGN_OR_RETURN(step.executable, compile_control(scheduler_, whole_, control));
       return step;
     }
-    Part part{.graph = whole_.graph, .log = whole_.log};
+    Part part{.graph = whole_.graph, .log = whole_.log, .is_serial = whole_.is_serial};
     ValueMap<int> place;
     for (const Value& input : inputs) place.try_emplace(input, place.size());
     Values roots;

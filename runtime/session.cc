@@ -1,5 +1,7 @@
 #include "lazygrad/runtime/session.h"
 
+#include <set>
+
 #include "lazygrad/graph/leaves.h"
 #include "lazygrad/graph/walk.h"
 #include "lazygrad/io/graph_file.h"
@@ -171,6 +173,8 @@ absl::StatusOr<std::string> Session::describe_plan(std::string_view entry,
   LG_ASSIGN_OR_RETURN(const Plan plan, state_->planner->plan(state_->graph, *stored, sizes, &log));
   int64_t variable_bytes = 0;
   for (const NodePtr& variable : plan.variables) variable_bytes += variable->results[0].byte_size();
+  for (const auto& kept : std::set(plan.kept_copies.begin(), plan.kept_copies.end()))
+    variable_bytes += kept->copy.byte_size();
   const int64_t workspace_bytes = plan.executable->workspace_bytes();
   return str(log.listing(), "peak memory: ", variable_bytes + workspace_bytes + plan.output_bytes(),
              " bytes (variables ", variable_bytes, ", workspace ", workspace_bytes, ", outputs ",

@@ -34,7 +34,8 @@ struct SessionOptions {
   std::map<std::string, std::string> pins = {};  // The device for a named node, or for a layer.
   bool verbose = false;  // Logs placements, allocations and transfers to standard error.
   int batch_slices = 0;  // For finding faults too: 1 keeps batches whole, and more forces slices.
-  // Large f32 products round their operands to bf16, on a CPU with an instruction for that.
+  // Large products, but those of f64, round their operands to bf16, on a CPU with an instruction
+  // for that.
   bool mixed_precision = false;
 };
 
@@ -43,12 +44,14 @@ struct SessionOptions {
 struct Share {
   int rank = 0, ranks = 1;
   int64_t whole_rows = 0;
-  Kernel sum = {};  // Adds each operand up over the ranks.
+  Kernel sum = {};        // Adds each operand up over the ranks.
+  int64_t first_row = 0;  // Of this rank's, in the whole batch.
 };
 
 struct SessionState;
 
-// An entry tied to its feeds' buffers: refill them and call again. Allocates nothing.
+// An entry tied to its feeds' buffers: refill them and call again. Kernels on `cpu` allocate
+// nothing.
 class BoundEntry {
  public:
   BoundEntry(BoundEntry&&) noexcept;

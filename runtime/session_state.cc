@@ -6,6 +6,7 @@
 #include "lazygrad/graph/build.h"
 #include "lazygrad/graph/leaves.h"
 #include "lazygrad/graph/walk.h"
+#include "lazygrad/runtime/feeds.h"
 
 namespace lazygrad {
 namespace {
@@ -124,6 +125,7 @@ absl::Status SessionState::check_memory(int64_t more_bytes) const {
 
 absl::Status SessionState::initialize_variables() {
   LG_RETURN_IF_ERROR(Running::refuse_if_within(this));
+  const Running running(this);
   const std::unique_lock lock(values_mutex);
   std::vector<StoredVariable> fresh;
   {

@@ -10,9 +10,9 @@
 #include "lazygrad/io/file.h"
 #include "lazygrad/io/graph_file.h"
 #include "lazygrad/io/tensor_file.h"
-#include "lazygrad/nn/batches.h"
 #include "lazygrad/nn/preprocessing.h"
-#include "lazygrad/runtime/plan.h"
+#include "lazygrad/nn/team.h"
+#include "lazygrad/runtime/feeds.h"
 #include "lazygrad/tools/data_arguments.h"
 
 namespace lazygrad {
@@ -26,6 +26,7 @@ double seconds_since(Clock::time_point start) {
 
 absl::Status save_any(const Tensors& tensors, const std::filesystem::path& path) {
   if (holds_named_tensors(path)) return save_tensors(tensors, path);
+  if (is_graph_file(path)) return invalid(path.string(), ": tensors alone do not make a graph");
   if (tensors.size() == 1) return save_tensor(tensors.begin()->second, path);
   return invalid(path.string(), ": it holds one tensor, and there are ", tensors.size(), " (",
                  tensors.names(), "); use .npz or .safetensors");

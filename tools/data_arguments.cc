@@ -5,7 +5,7 @@
 #include "lazygrad/graph/op.h"
 #include "lazygrad/io/file.h"
 #include "lazygrad/io/tensor_file.h"
-#include "lazygrad/nn/batches.h"
+#include "lazygrad/nn/data_checks.h"
 #include "lazygrad/nn/preprocessing.h"
 
 namespace lazygrad {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "lazygrad/ops/philox.h"
+#include "lazygrad/ops/dropout_bits.h"
 
 namespace lazygrad::ascend {
 namespace {

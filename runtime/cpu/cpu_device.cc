@@ -33,12 +33,12 @@ class CpuDevice : public Device {
 
   Compiled compile(const Part& given) const override {
     Part part = given;
-    const Nodes widened = widen_halves(part.graph, part.function.results);
+    const Nodes widened = widen(part.graph, part.function.results);
     LG_RETURN_IF_ERROR(first_error(widened));
     part.function.results =
         to_values(options_.fuse ? absorb_addends(part.graph, to_values(widened)) : widened);
     part.function.results = to_values(fuse(part.graph, part.function.results, options_.fuse));
-    cpu::ProgramBuilder program(pool_, options_, part.log);
+    cpu::ProgramBuilder program(pool_, options_, part);
     cpu::lower(part, program);
     return std::move(program).finish();
   }

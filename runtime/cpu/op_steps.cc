@@ -7,6 +7,7 @@
 #include "lazygrad/graph/element.h"
 #include "lazygrad/graph/evaluate.h"
 #include "lazygrad/graph/memory.h"
+#include "lazygrad/ops/dropout_bits.h"
 #include "lazygrad/ops/internal.h"
 #include "lazygrad/runtime/cpu/steps.h"
 

@@ -9,13 +9,13 @@ struct ProgramBuilder::Program : Executable {
       : parts(std::move(parts)), arena_bytes(arena_bytes) {}
 
   int64_t workspace_bytes() const override {
-    return arena_bytes + parts.threads() * parts.scratch_bytes_;
+    return arena_bytes + parts.threads_ * parts.scratch_bytes_;
   }
 
   absl::Status launch(std::byte* const* buffers, std::byte* workspace) const override {
     const FlushDenormals flush;
-    const Frame frame{parts.homes_.data(),  buffers,    workspace, arena_bytes,
-                      parts.scratch_bytes_, parts.pool_};
+    const Frame frame{parts.homes_.data(),  buffers,     workspace,     arena_bytes,
+                      parts.scratch_bytes_, parts.pool_, parts.threads_};
     for (const auto& step : parts.steps_)
       LG_RETURN_IF_ERROR(timed(step.second, [&] { return step.first(frame); }));
     return absl::OkStatus();

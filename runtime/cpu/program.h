@@ -50,9 +50,8 @@ struct Frame {
   void share(int64_t count, int64_t cycles, const F& f) const {
     // Less than this takes longer to move between the cores' caches than to compute.
     constexpr int64_t kCyclesPerTask = 10000, kTasksPerThread = 4;
-    const int64_t tasks =
-        std::min({count, cycles / kCyclesPerTask, kTasksPerThread * pool.threads()});
-    if (tasks < 2 || pool.threads() == 1 || pool.is_busy()) return f(int64_t{0}, count, 0);
+    const int64_t tasks = std::min({count, cycles / kCyclesPerTask, kTasksPerThread * threads});
+    if (tasks < 2 || threads == 1 || pool.is_busy()) return f(int64_t{0}, count, 0);
     pool.run(tasks, [&](int64_t task, int thread) {
       f(count * task / tasks, count * (task + 1) / tasks, thread);
     });
@@ -63,14 +62,18 @@ struct Frame {
   std::byte* arena;
   int64_t arena_bytes, scratch_bytes;
   ThreadPool& pool;
+  int threads;  // That have scratch memory.
 };
 
 using Step = std::function<absl::Status(const Frame& frame)>;
 
 class ProgramBuilder {
  public:
-  ProgramBuilder(ThreadPool& pool, CpuOptions options, KernelLog* log)
-      : options(options), pool_(pool), log_(log) {}
+  ProgramBuilder(ThreadPool& pool, CpuOptions options, const Part& part)
+      : options(options),
+        pool_(pool),
+        threads_(part.is_serial ? 1 : pool.threads()),
+        log_(part.log) {}
 
   Array external(int64_t index, const Type& type);
   Array constant(const Tensor& value);
@@ -81,7 +84,6 @@ class ProgramBuilder {
             int64_t scratch_bytes = 0);
   std::unique_ptr<Executable> finish() &&;
 
-  int threads() const { return pool_.threads(); }
   const CpuOptions options;
   NodePtr node;  // What the next steps are for.
 
@@ -90,6 +92,7 @@ class ProgramBuilder {
   size_t add_buffer(Home home, int64_t bytes = 0);
 
   ThreadPool& pool_;
+  int threads_;
   KernelLog* log_;
   std::vector<Home> homes_;
   std::vector<Lifetime> lifetimes_;

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "lazygrad/graph/build.h"
+#include "lazygrad/graph/evaluate.h"
 #include "lazygrad/graph/leaves.h"
 #include "lazygrad/graph/memory.h"
 #include "lazygrad/graph/walk.h"

@@ -68,13 +68,16 @@ class Placer {
     return kNoPin;
   }
 
+  bool has_free_operands(const NodeData& node) const {
+    return std::ranges::all_of(node.operands, [&](const Value& x) {
+      return is_scalar(x) || free_.contains(x.node.get());
+    });
+  }
+
   // Work that is cheaper to repeat than to move has no place: each stage that needs it does it.
   bool is_loose(const NodePtr& node) const {
-    const auto is_free = [&](const Value& x) {
-      return is_scalar(x) || free_.contains(x.node.get());
-    };
-    const bool is_cheap = node->op->view != nullptr ||
-                          (node->op->elementwise && std::ranges::all_of(node->operands, is_free));
+    const bool is_cheap =
+        node->op->view != nullptr || (node->op->elementwise && has_free_operands(*node));
     bool is_taken = is_cheap && !needs_buffer_.contains(node.get());
     for (Place place = 1; place < places_.count(); ++place)
       is_taken = is_taken && !refusal(node, place);
@@ -134,9 +137,7 @@ class Placer {
     }
     const Place near = pin_near(*node);
     if (node->pin == kNoPin && is_loose(node)) {
-      if (all_operands(
-              [&](const Value& x) { return is_scalar(x) || free_.contains(x.node.get()); }))
-        free_.insert(key);
+      if (has_free_operands(*node)) free_.insert(key);
       if (near != kNoPin) variable_pins_[key] = near;
       return absl::OkStatus();
     }
@@ -165,7 +166,10 @@ class Placer {
       if (const auto placed = place_of_.find(node.get()); placed != place_of_.end()) {
         const bool is_early =
             placed->second == kHost && !node->is("call") &&
-            std::ranges::all_of(node->operands, [&](const Value& x) { return is_scalar(x); });
+            std::ranges::all_of(node->operands, [&](const Value& x) {
+              const auto made = turn_of_.find(x.node.get());
+              return is_scalar(x) && (made == turn_of_.end() || made->second.level < 0);
+            });
         const Turn turn = is_early ? kScalarsTurn : Turn{levels[placed->second], placed->second};
         turn_of_[node.get()] = turn;
         std::ranges::fill(levels, turn.level + 1);
@@ -246,8 +250,6 @@ class Placer {
 };
 
 }  // namespace
-
-bool is_leaf(const NodeData& node) { return is_given(node) || node.op == &kConstant; }
 
 absl::StatusOr<Placement> place_nodes(const Graph& graph, const Values& roots, const Places& places,
                                       bool allow_fallback) {

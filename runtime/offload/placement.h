@@ -21,6 +21,4 @@ struct Placement {
 absl::StatusOr<Placement> place_nodes(const Graph& graph, const Values& roots, const Places& places,
                                       bool allow_fallback);
 
-bool is_leaf(const NodeData& node);
-
 }  // namespace lazygrad

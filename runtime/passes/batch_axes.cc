@@ -76,7 +76,7 @@ Links links_of(const NodePtr& node) {
       links.push_back({{node->operands[1], axis}, {{node}, axis - shared + node->axis()}});
     return links;
   }
-  if (node->is("index_add") && !node->op->fallible) {  // Each part adds its own onto zeros.
+  if (is_row_sum(*node)) {  // Each part adds its own onto zeros.
     for (int axis = 0; axis < node->operands[1].shape().rank(); ++axis)
       links.push_back({{node->operands[1], axis}, {node->operands[2], axis}});
     return links;

@@ -2,6 +2,7 @@
 #include "lazygrad/graph/evaluate.h"
 #include "lazygrad/graph/leaves.h"
 #include "lazygrad/graph/walk.h"
+#include "lazygrad/runtime/flops.h"
 #include "lazygrad/runtime/passes/passes.h"
 
 namespace lazygrad {
@@ -26,7 +27,10 @@ Nodes fold_constants(const Graph& graph, const Values& roots) {
       largest = std::max(largest, constant->size());
     }
     if (largest > std::min(kMaxElementsPerNode, budget)) return {};
-    budget -= largest;
+    const int64_t work =
+        node->is("contract") ? static_cast<int64_t>(FlopCounter{graph}.of(*node)) / 8 : 0;
+    if (work > budget) return {};
+    budget -= std::max(largest, work);
     // A failure is left for the run, which may not reach it.
     const absl::StatusOr<std::vector<Tensor>> values = evaluate(*node, constants);
     Nodes results;

@@ -1,5 +1,5 @@
-// The passes, in the order that planning runs them. Each gives new values for `roots`, and since
-// only what those need is kept, each also prunes.
+// The passes, roughly in the order that planning runs them. Each gives new values for `roots`, and
+// since only what those need is kept, each also prunes.
 #pragma once
 
 #include <functional>
@@ -17,6 +17,7 @@ Nodes merge_scans(const Graph& graph, const Values& roots);
 struct BatchShare {
   int rank, ranks;
   Sizes whole;  // The names of the batch's size, and its rows on all the ranks together.
+  Sizes first;  // The same names, and the rows that come before this rank's.
 };
 inline constexpr char kRanksKernel[] = "lazygrad/sum_over_ranks";
 Nodes share_batch(const Graph& graph, const Values& roots, const BatchShare& share);
@@ -34,7 +35,8 @@ Nodes expand_composites(const Graph& graph, const Values& roots,
 // Computes what depends on constants alone, within limits of size and work.
 Nodes fold_constants(const Graph& graph, const Values& roots);
 
-// Algebraic rewrites that change no value, NaN and infinity included.
+// Algebraic rewrites that keep NaN and infinity, and change only rounding or a zero gradient's
+// sign.
 Nodes simplify(const Graph& graph, const Values& roots);
 
 // Common subexpressions.
@@ -69,8 +71,8 @@ Nodes detach_checks(const Graph& graph, const Values& roots, int16_t host);
 
 // The rest are for devices to run on their parts.
 
-// Computes half types in f32, between casts.
-Nodes widen_halves(const Graph& graph, const Values& roots);
+// Computes half types in f32, and long scatters in f64, between casts.
+Nodes widen(const Graph& graph, const Values& roots);
 
 // Makes contract(a, b) + c one node, "contract_add", for kernels that add as they store.
 Nodes absorb_addends(const Graph& graph, const Values& roots);

@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kLeastLookupsPerRow = 4, kLeastRowLength = 16;
 
 bool is_worth_projecting(const NodeData& node, std::string_view op) {
-  if (!node.is(op) || !node.op->fallible || node.axis() != 0 || !is_float(node.dtype()) ||
+  if (!node.is(op) || is_row_lookup(node) || node.axis() != 0 || !is_float(node.dtype()) ||
       is_half(node.dtype()))
     return false;
   const GatherSizes sizes(node);
@@ -49,15 +49,15 @@ std::pair<Factor, Factor> factors_of(const NodeData& product, const Nodes& opera
 // The indices of a gather or an index_add, whose axes have the first of a product's `labels`.
 class Lookups {
  public:
-  Lookups(const NodeData& lookup, const Graph& graph, const NodeData& product, const Ints& labels)
-      : table(graph, lookup.operands[0]),
-        axes(part_of(labels, 0, lookup.operands[1].shape().rank())),
+  Lookups(const Call& lookup, const NodeData& product, const Ints& labels)
+      : table(lookup.x[0]),
+        axes(part_of(labels, 0, lookup.x[1].rank())),
         row_({unused_label(product)}),
         rows_(table.shape()[0].size()) {
     // An index that is out of range fails here, and is named by its own place.
-    const int64_t first_id = next_node_id(graph);
-    indices_ = gather(arange(graph, rows_), Node(graph, lookup.operands[1]));
-    attribute_to(lookup, {indices_}, first_id, lookup.is_backward);
+    const int64_t first_id = next_node_id(lookup.graph);
+    indices_ = gather(arange(lookup.graph, rows_), lookup.x[1]);
+    attribute_to(lookup.node, {indices_}, first_id, lookup.node.is_backward);
   }
 
   // The labels of a value that has a table's rows in place of the indices' axes.
@@ -99,7 +99,8 @@ Node project_gathered(const Call& c, int side) {
   if (!is_worth_projecting(lookup, "gather")) return {};
   const auto [gathered, other] = factors_of(c.node, c.x, side);
   const Factor result{{}, labels_of(c.node).result};
-  const Lookups lookups(lookup, c.graph, c.node, gathered.labels);
+  const Lookups lookups({lookup, c.graph, to_nodes(c.graph, lookup.operands)}, c.node,
+                        gathered.labels);
   const Ints table = lookups.by_row(gathered.labels);
   if (!other.has_any(lookups.axes)) {
     return lookups.look_up(
@@ -115,7 +116,7 @@ Node project_scattered(const Call& c, int side) {
   const NodeData& product = *c.x[2].value().node;
   const auto [terms, other] = factors_of(product, to_nodes(c.graph, product.operands), side);
   const Ints result = labels_of(product).result;
-  const Lookups lookups(*c.again(c.x).value().node, c.graph, product, result);
+  const Lookups lookups(c, product, result);
   if (other.has_any(lookups.axes)) return {};
   return lookups.table + lookups.without_unused(contract(
                              lookups.sum_by_row(terms), other.x,
@@ -125,7 +126,7 @@ Node project_scattered(const Call& c, int side) {
 // A bias goes into the projected table too.
 Node add_before_lookup(const Call& c, int side) {
   const NodeData& lookup = *c.x[side].value().node;
-  if (!lookup.is("gather") || lookup.op->fallible || lookup.shape() != c.node.shape()) return {};
+  if (!is_row_lookup(lookup) || lookup.shape() != c.node.shape()) return {};
   const Nodes from = to_nodes(c.graph, lookup.operands);
   const Node& bias = c.x[1 - side];
   const int extra = std::max(bias.rank() - from[0].rank() + 1, 0);
@@ -147,8 +148,8 @@ Nodes project_tables(const Graph& graph, const Values& roots) {
     for (int side = 0; side < 2 && !better.is_set(); ++side) {
       if (node->is("contract")) better = project_gathered(c, side);
       if (node->is("add") && users[node->operands[side]] == 1) better = add_before_lookup(c, side);
-      if (is_worth_projecting(*node, "index_add") && operands[2].value().node->is("contract") &&
-          users[node->operands[2]] == 1)
+      if (node->is_backward && is_worth_projecting(*node, "index_add") &&
+          operands[2].value().node->is("contract") && users[node->operands[2]] == 1)
         better = project_scattered(c, side);
     }
     return better.is_set() ? Nodes{better} : Nodes();

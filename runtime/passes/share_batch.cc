@@ -25,6 +25,12 @@ bool mixes_rows(const NodeData& node, const BatchShare& share) {
   if (node.is("argmax") || node.is("argmin") || node.is("windows"))
     return std::ranges::any_of(node.get<Ints>("axes"), is_rows);
   if (node.is("cumsum") || node.is("cumprod") || node.is("argsort")) return is_rows(node.axis());
+  if ((node.is("gather") || node.is("index_add")) && is_rows(node.axis())) return true;
+  if (node.is("concat") && counts_rows(node.shape()[node.axis()], share) &&
+      std::ranges::any_of(node.operands, [&](const Value& part) {
+        return !counts_rows(part.shape()[node.axis()], share);
+      }))
+    return true;
   if (node.is("scan")) return counts_rows(ScanParts(node).xs(node.operands)[0].shape()[0], share);
   Sizes none = share.whole;
   for (auto& [name, size] : none) size = 0;
@@ -167,6 +173,8 @@ class Sharing {
     if (node->op == &kSize)
       return {Operand(node->get<Dim>("size").substitute(share_.whole), node->source)
                   .as(graph_, DType::i64)};
+    if (node->is("arange") && has_rows({node}))
+      return {Node(graph_, {node}) + node->shape()[0].substitute(share_.first)};
     if (node->is("random_unit") && has_rows({node}))
       x[0] = run_count_for_index(x[0], Operand(share_.rank).as(x[0]));
     if (mixes_rows(*node, share_)) return {refused_for_ranks(*node)};

@@ -214,5 +214,28 @@ TEST(Gradient, ByOneOfTwoEqualNodesCountsOnlyItsOwnUses) {
   EXPECT_VALUES(slopes[2], {66 * 9});
 }
 
+TEST(Gradient, OfAGradientTellsEqualNodesApart) {
+  const Graph g;
+  const Node w = given(g, {0.5}), z = given(g, {0.25}), a = ones(g, {1}) * 2, b = ones(g, {1}) * 2;
+  const Node by_w = slope(slope(2 * square(z), z) * (sin(w * a) + 10 * sin(w * b)), w);
+  EXPECT_VALUES(slope(by_w, a), {std::cos(1) - std::sin(1)});
+  EXPECT_VALUES(slope(by_w, b), {10 * (std::cos(1) - std::sin(1))});
+}
+
+TEST(Gradient, ByAConstantThatALoopUsesIsRefused) {
+  const Graph g;
+  const Node c = g.constant({2}, {1, 2});
+  const auto step = [&](const Nodes& carry, const Nodes&) { return Scanned{{carry[0] * c}}; };
+  EXPECT_ERROR(slope(scan(step, {c}, {zeros(g, {3})}).carry[0], c),
+               "a constant that a scan or a cond uses");
+}
+
+TEST(Gradient, JacobiansGoThroughBatchNorm) {
+  const Graph g;
+  const Node x = given(g, {2, 1}, {1, 3}), y = nn::BatchNorm(g, "norm", 1)(x);
+  const double scale = 1 / std::sqrt(1 + 1e-5);
+  EXPECT_VALUES(jacobian(y, x), {scale, 0, 0, scale}, {}, Mode::inference);
+}
+
 }  // namespace
 }  // namespace lazygrad

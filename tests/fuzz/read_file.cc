@@ -7,8 +7,8 @@
 #include "lazygrad/graph/status.h"
 #include "lazygrad/graph/walk.h"
 #include "lazygrad/lazygrad.h"
+#include "lazygrad/runtime/feeds.h"
 #include "lazygrad/runtime/flops.h"
-#include "lazygrad/runtime/plan.h"
 
 namespace lazygrad {
 namespace {

@@ -67,7 +67,8 @@ TEST_F(Ranks, FollowOneProcessWhateverTheGraphDoesWithItsRows) {
   const Node weighted = nn::cross_entropy(
       head(hidden) + noise, y, {.class_weights = g.constant({3}, {1, 2, 5}), .ignore_index = 1});
   const Node loss = weighted + 0.01 * reduce_sum(square(hidden - 1)) + reduce_max(state) +
-                    reduce_mean(square(softmax(state, 0)));
+                    reduce_mean(square(softmax(state, 0))) +
+                    reduce_mean(cast(arange(g, "batch"), DType::f32) * select(state, 1, 0));
   Updates updates = nn::sgd({.learning_rate = 0.05}).minimize(loss);
   const Node w = g.variable("w", ones(g, {6})), rows = g.variable("rows", Operand(0).as(y)),
              zeros = g.variable("zeros", Operand(0).as(y));
@@ -94,6 +95,17 @@ TEST_F(Ranks, FollowOneProcessWhateverTheGraphDoesWithItsRows) {
   ASSERT_OK(save_graph(g, temporary("model.lgraph")));
   EXPECT_THAT(run("ranks 2 $train model.lgraph -o out.lgraph").err,
               HasSubstr("slice: it relates the rows of a batch"));
+}
+
+TEST_F(Ranks, RefuseToPickOrAddRows) {
+  const Graph g;
+  const Node x = g.input("x", DType::f32, {"batch"});
+  for (const Node& y : {gather(x, cast(x, DType::i64)), concat({x, ones(g, {2})}, 0)}) {
+    g.add_entry("sum", {.outputs = {{"sum", reduce_sum(y)}}});
+    const Share share = {0, 2, 6, [](auto, auto) { return absl::OkStatus(); }};
+    EXPECT_ERROR(Session::create(g)->bind("sum", {{"x", Tensor::zeros({3})}}, share),
+                 "it relates the rows of a batch");
+  }
 }
 
 TEST_F(Ranks, SumAllTheGradientsInOneExchange) {

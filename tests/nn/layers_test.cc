@@ -29,7 +29,7 @@ TEST(Layers, RecurrentStateCarriesOn) {
     const Node whole = layer(x).outputs,
                second_half = layer(slice(x, 1, 3, 6), layer(slice(x, 1, 0, 3)).state).outputs;
     EXPECT_VALUES(second_half, eval(slice(whole, 1, 3, 6)).value().to_vector<double>(), {1e-6, 1});
-    EXPECT_ERROR(layer(select(x, 0, 0)).outputs, "[batch, length, in]");
+    EXPECT_ERROR(layer(select(x, 0, 0)).outputs, "needs x as [batch,length,3]");
   };
   expect_same_in_two_calls(nn::Lstm(g, "lstm", 3, 4, {.layers = 2}));
   expect_same_in_two_calls(nn::Gru(g, "gru", 3, 4));
@@ -81,6 +81,25 @@ TEST_F(BatchNormLayer, EachUseCountsUnlessFrozen) {
   ASSERT_OK(session.run("train", rows({1, 3})));
   EXPECT_TRUE(is_near(statistics(session), {0.9 * 0.2 + 0.4, 0.9 * 1.1 + 0.8}));
   EXPECT_EQ(session.eval(norm.num_batches_tracked).value().item<int>(), 2);
+}
+
+TEST(Layers, SayWhatIsWrongWithASequence) {
+  const Graph g;
+  const Node x = g.input("x", DType::f32, {"batch", "length", 4}),
+             mask = g.input("mask", DType::boolean, {"batch", "length"});
+  const nn::MultiHeadAttention attend(g, "attend", 4, 2);
+  EXPECT_ERROR(attend(x, {.mask = mask}), "the mask's first axis is the batch");
+  EXPECT_OK(attend(x, {.mask = unsqueeze(mask, {1, 2})}));
+  EXPECT_ERROR(nn::Gru(g, "wide", 5, 3)(x).outputs, "needs x as [batch,length,5]");
+  EXPECT_ERROR(nn::Gru(g, "gru", 4, 3)(x, {select(x, 1, 0)}).outputs,
+               "each state as [batch,3], not [batch,4]");
+}
+
+TEST(Metrics, AccuracySkipsPadding) {
+  const Graph g;
+  const Node scores = given(g, {4, 2}, {1, 0, 1, 0, 0, 1, 1, 0});
+  EXPECT_VALUES(nn::accuracy(scores, given(g, {0, -1, 0, -1}, DType::i64), {.ignore_index = -1}),
+                {0.5});
 }
 
 }  // namespace

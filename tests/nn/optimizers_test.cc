@@ -125,5 +125,17 @@ TEST(Lbfgs, FindsTheBottomOfRosenbrocksValley) {
   EXPECT_LT(result.evaluations, 60);
 }
 
+TEST(Optimizers, LeaveATeacherAndFrozenLayersAlone) {
+  const Graph g;
+  const Node x = ones(g, {1, 2});
+  const nn::Linear teacher(g, "teacher", 2, 2), head(g, "head", 2, 2), second(g, "head_2", 2, 2);
+  nn::freeze(g, "head");
+  std::set<std::string> updated;
+  for (const Update& update :
+       nn::sgd().minimize(nn::cross_entropy(second(head(x)), argmax(teacher(x)))))
+    updated.insert(update.variable.name());
+  EXPECT_THAT(updated, testing::ElementsAre("head_2.bias", "head_2.weight"));
+}
+
 }  // namespace
 }  // namespace lazygrad

@@ -22,6 +22,12 @@ TEST(Numerics, N1_LongMeansDoNotStall) {
       is_near(session.eval(select(cumsum(x, 0), 0, -1)).value(), {1 << 25, 1 << 25}, kExactly));
 }
 
+TEST(Numerics, N1_LongScattersDoNotDrift) {
+  const Graph g;
+  const Node tenths = g.variable("tenths", full(g, {1 << 20}, 0.1));
+  EXPECT_VALUES(index_add(zeros(g, {1}), cast(tenths, DType::i64), tenths), {104857.6});
+}
+
 TEST(Numerics, N2_HalvesAccumulateInF32) {
   const Graph g;
   EXPECT_VALUES(reduce_sum(given(g, Reals(4096, 1), DType::f16)), {4096}, kExactly);
@@ -45,6 +51,7 @@ TEST(Numerics, N4_N5_SoftmaxAtInfinity) {
   EXPECT_VALUES(softmax(lowest), {kNaN, kNaN});
   const Node mask = given(g, {2, 2}, {0, 0, 0, 1}, DType::boolean),
              q = given(g, {2, 2}, {1, 0, 0, 1});
+  EXPECT_VALUES(slope(masked_softmax(x, mask) * q, x), {0, 0, 0, 0});
   EXPECT_VALUES(masked_softmax(x, mask), {0, 0, 0, 1});
   for (const Node& either : {mask, where(mask, 0.0, -kInf)}) {
     EXPECT_VALUES(attention(q, x, x, {.mask = either}), {0, 0, 3, 4});
@@ -236,6 +243,7 @@ TEST(Numerics, FloatsDivideExactlyNearWholeQuotients) {
              b = given(g, {0.1, 0.1, 1, 1024, 1, -kInf});
   // As an f32, 0.1 is 13421773 / 2^27.
   EXPECT_VALUES(floor_divide(a, b), {9, -10, 16777215, 1e30 / 1024, -1, -1});
+  EXPECT_VALUES(1 / floor_divide(given(g, {-1, -0.0}), given(g, {-5, 1})), {kInf, -kInf});
   EXPECT_VALUES(remainder(a, b), {13421771 / 0x1p27, 2 / 0x1p27, 0, 0, 1, -kInf});
 }
 

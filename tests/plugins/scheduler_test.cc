@@ -106,6 +106,20 @@ TEST(Placement, ChecksComeBeforeAUsersKernel) {
   SessionOptions options = only("npu-sim");
   options.kernels["kernel"] = [](auto, auto) { return absl::InternalError("it ran"); };
   EXPECT_ERROR(eval(y, {}, options), "negative: the value at [1] is -2");
+  const Node picked = gather(x, given(g, {0, 2}, DType::i64));
+  EXPECT_ERROR(eval(call("kernel", {picked}, {{DType::f32, {2}}})[0], {}, options),
+               "index 2 at [1]");
+}
+
+TEST(Placement, AKernelOnSingleNumbersRunsOnce) {
+  const Graph g;
+  const Node y = call("kernel", {given(g, {}, {1})}, {{DType::f32, {}}})[0];
+  g.add_entry("both", {.outputs = {{"y", y}, {"twice", y * 2}}});
+  int calls = 0;
+  SessionOptions options = only("npu-sim");
+  options.kernels["kernel"] = [&](auto, auto) { return ++calls, absl::OkStatus(); };
+  ASSERT_OK(Session::create(g, options)->run("both"));
+  EXPECT_EQ(calls, 1);
 }
 
 // The host's kernel runs between the launches and the first wait.

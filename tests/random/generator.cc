@@ -220,7 +220,8 @@ class Generator {
       const Node leaf = made_.leaves[i];
       if (below(3) != 0) entry.outputs.emplace_back(str("g", i), slopes[i]);
       if (made_.feeds.contains(leaf.name()) || below(4) == 0) continue;
-      Nodes values = {leaf - slopes[i] * 0.125, flip(leaf, all_axes)};
+      Nodes values = {leaf - slopes[i] * 0.125, flip(leaf, all_axes),
+                      flip(leaf, all_axes) * 0.5 + 1};
       std::ranges::copy_if(pool_, std::back_inserter(values),
                            [&](const Node& x) { return x.shape() == leaf.shape(); });
       entry.updates.push_back({leaf, pick(values)});

@@ -54,6 +54,10 @@ TEST_F(Passes, ExpandLeavesPrimitivesAndWhatADeviceTakes) {
 TEST_F(Passes, FoldingIsBounded) {
   EXPECT_EQ(after(fold_constants, {x + exp(cast(arange(g, 3), DType::f32))}), "add");
   EXPECT_EQ(after(fold_constants, {-arange(g, 1 << 20)}), "negative");
+  const Node square = g.constant(Tensor::zeros({256, 256}));
+  EXPECT_EQ(
+      after(fold_constants, expanded({matmul(matmul(matmul(square, square), square), square)})),
+      "contract");
   EXPECT_EQ(after(fold_constants, {gather(arange(g, 3), 7)}), "gather");
 }
 
@@ -93,8 +97,8 @@ TEST_F(Passes, ASmallTableIsProjectedBeforeItsRowsAreLookedUp) {
   EXPECT_EQ(projected(11), "gather broadcast_to contract slice reshape add");
 }
 
-TEST_F(Passes, WidenHalvesComputesBetweenCasts) {
-  EXPECT_EQ(after(widen_halves, {exp(flatten(g.input("half", DType::f16, {2, 2})))}),
+TEST_F(Passes, WideningComputesBetweenCasts) {
+  EXPECT_EQ(after(widen, {exp(flatten(g.input("half", DType::f16, {2, 2})))}),
             "reshape cast exp cast");
 }
 

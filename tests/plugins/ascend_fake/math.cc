@@ -1,5 +1,5 @@
 // The operators of libopapi_math.
-#include "lazygrad/ops/philox.h"
+#include "lazygrad/ops/dropout_bits.h"
 #include "tests/plugins/ascend_fake/fake.h"
 
 namespace fake {
