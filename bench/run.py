@@ -16,6 +16,7 @@ BINARIES = HERE.parent / "bazel-bin" / "bench"
 SUITES = {
     "main": ["regress", "mlp", "lenet", "lstm", "gpt", "pinn"],
     "ops": ["moments", "dropout", "infer"],
+    "bf16": ["mlp+mixed_precision"],
     "siblings": ["autoencoder", "gru", "cell", "attention", "resnet", "pinn2d"],
     "untuned": ["tabular", "stacked_lstm", "convnet", "encoder", "elman", "oscillator"],
     "sweep": [f"dense:{batch}:{width}" for batch in (1, 7, 100, 4096) for width in (8, 100, 1024)],
@@ -47,7 +48,8 @@ def run_json(command: list[Any], cores: list[int]) -> Any:
     )
 
 
-def measure(name: str, cores: list[int], seconds: float) -> Result:
+def measure(label: str, cores: list[int], seconds: float) -> Result:
+    name, *flags = label.split("+")  # The flags are for timing; the losses are checked without.
     ours = [
         BINARIES / "time_workload",
         f"--workload={name}",
@@ -71,7 +73,7 @@ def measure(name: str, cores: list[int], seconds: float) -> Result:
                 ],
                 cores,
             )
-    return Result(name, run_json(ours, cores), peers)
+    return Result(label, run_json(ours + [f"--{flag}" for flag in flags], cores), peers)
 
 
 def microseconds(seconds: float) -> str:
@@ -144,7 +146,7 @@ def main() -> None:
             for name in SUITES.get(suite, [suite]):
                 results.append(measure(name, cores, arguments.seconds))
                 print(row(results[-1], rates["peak"] * len(cores)), flush=True)
-            if suite in SUITES and suite != "ops":
+            if suite in SUITES and suite not in ("ops", "bf16"):
                 mean = statistics.geometric_mean(result.ratio for result in results)
                 print(f"| Geometric mean | | | | **{mean:.2f}** | | |")
                 ratios.setdefault(len(cores), {}).update({x.name: x.ratio for x in results})

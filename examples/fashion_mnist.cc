@@ -5,6 +5,7 @@ ABSL_FLAG(std::string, model, "mlp", "mlp or lenet");
 ABSL_FLAG(std::string, data, "/usr/share/datasets/fashion-mnist", "The folder with the IDX files");
 ABSL_FLAG(std::string, output, "fashion.lgraph", "Where to save the model");
 ABSL_FLAG(std::string, device, "cpu", "One that 'lazygrad devices' lists");
+ABSL_FLAG(bool, mixed_precision, false, "Multiply in bf16, if the CPU can");
 ABSL_FLAG(int, epochs, 5, "Passes over the training set");
 
 namespace {
@@ -53,8 +54,10 @@ int main(int argc, char** argv) {
                        "Sneaker", "Bag", "Ankle boot"});
 
   const lg::Tensors test = load_set("t10k");
-  lg::Session session = or_exit(
-      lg::Session::create(g, {.device = absl::GetFlag(FLAGS_device), .allow_fallback = false}));
+  lg::Session session =
+      or_exit(lg::Session::create(g, {.device = absl::GetFlag(FLAGS_device),
+                                      .allow_fallback = false,
+                                      .mixed_precision = absl::GetFlag(FLAGS_mixed_precision)}));
   or_exit(nn::fit(session, load_set("train"),
                   {.epochs = absl::GetFlag(FLAGS_epochs),
                    .validation = test,

@@ -27,6 +27,8 @@ CLI::App& add_command(CLI::App& app, Command& command, const char* name, const c
       ->check(CLI::Range(0, 1024));
   sub.add_flag("--check-finite", command.session.check_finite,
                "Fail at the first NaN or infinity, naming its node");
+  sub.add_flag("--mixed-precision", command.session.mixed_precision,
+               "Multiply large matrices in bf16, if the CPU can");
   return sub;
 }
 
