@@ -60,8 +60,9 @@ void export_workload(const Graph& graph, const std::string& path) {
 double product_flops(const Graph& graph) {
   Values roots = to_values(merge_scans(graph, graph.state().find_entry("step").value()->roots()));
   roots = to_values(expand_composites(graph, roots, [](const NodePtr&) { return false; }));
-  return FlopCounter{.graph = graph, .products_only = true}.of_all(
-      to_values(merge_duplicates(graph, roots)));
+  for (const auto pass : {simplify, merge_duplicates, project_tables})
+    roots = to_values(pass(graph, roots));
+  return FlopCounter{.graph = graph, .products_only = true}.of_all(roots);
 }
 
 }  // namespace
