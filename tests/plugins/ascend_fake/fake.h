@@ -28,7 +28,7 @@ struct Tensor {
 };
 struct Scalar {
   lg_dtype dtype;
-  std::array<std::byte, 8> bytes;
+  alignas(8) std::array<std::byte, 8> bytes;
 };
 using Arrays = const std::vector<Array>&;
 struct Executor {
