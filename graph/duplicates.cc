@@ -18,6 +18,14 @@ std::string fingerprint(const Attributes& attributes) {
   const auto put_all = [&](const Ints& values) {
     put(values.data(), values.size() * sizeof(int64_t));
   };
+  const auto put_shape = [&](const Shape& shape) {
+    put_all(shape.sizes());
+    for (const Dim& dim : shape.dims()) {
+      if (dim.is_known()) continue;
+      const std::string text = str(dim);
+      put(text.data(), text.size());
+    }
+  };
   for (const Attribute& attribute : attributes) {
     std::visit(
         [&]<class T>(const T& value) {
@@ -27,12 +35,10 @@ std::string fingerprint(const Attributes& attributes) {
             value.byte_size() <= kComparedBytes
                 ? put(address, value.byte_size())
                 : put(static_cast<const void*>(&address), sizeof(address));
-          } else if constexpr (std::is_same_v<T, Shape> || std::is_same_v<T, Dim>) {
-            const Shape shape = {value};
-            put_all(shape.sizes());
-            for (const Dim& dim : shape.dims()) {
-              if (!dim.is_known()) bytes += str(str(dim).size(), ":", dim);
-            }
+          } else if constexpr (std::is_same_v<T, Shape>) {
+            put_shape(value);
+          } else if constexpr (std::is_same_v<T, Dim>) {
+            put_shape({value});
           } else if constexpr (std::is_same_v<T, Ints> || std::is_same_v<T, std::string>) {
             put(value.data(), value.size() * sizeof(value[0]));
           } else {
