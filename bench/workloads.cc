@@ -155,7 +155,7 @@ Node pinn2d(Model& m) {
   return reduce_mean(square(slope(slope(u, x), x) + slope(slope(u, y), y) + u));
 }
 
-// Six more, which nothing has been tuned on.
+// Six more, to see how far the tuning carries. Do not tune on these.
 
 Node tabular(Model& m) {
   Node x = m.dense(m.real("x", {500, 37}), 96);
