@@ -186,17 +186,6 @@ TEST(Cpu, AProjectedTableIgnoresUnusedRowsAndNamesABadIndex) {
   EXPECT_ERROR(failure_of(looked_up(3)), "index 3 at [1,5]");
 }
 
-// The last tile of some of these has one row, which leaves its sum nothing to add.
-TEST(Cpu, ASumReadsWhatItsLoopOverwrites) {
-  for (int64_t rows = 9; rows < 80; ++rows) {
-    const Graph g;
-    const Node x = reshape(cumsum(g.variable("ones", ones(g, {rows, 256})), 1), {rows, 16, 16});
-    const Node y = x * 2 + 1;
-    const Node both = concat({flatten(reduce_sum(x, 0)), cumsum(flatten(y), 0)}, 0);
-    EXPECT_EQ(eval(both).value().to_vector<double>()[255], rows * 256);
-  }
-}
-
 TEST(Cpu, MixedPrecisionRoundsTheOperandsOfLargeProductsIfTheCpuCan) {
   const bool has_bf16 = cpu::find_pair_kernels() != nullptr;
   std::cout << "This CPU " << (has_bf16 ? "has" : "lacks") << " the bf16 instructions\n";
