@@ -95,7 +95,7 @@ Node slope_of_curve(const Node& y, const Node& x, const Node& cotangent) {
   const Node ones = ones_like(x);
   attribute_to(last, {ones}, ones.value().node->id, true);
   const Node terms = or_zeros(push_forward({u}, {x}, {ones})[0], u) * weights;
-  return reshape(sum_to(terms, Shape(Ints(u.rank(), 1)).with(0, x.shape()[0])), x.shape());
+  return reshape(sum_to(terms, ones_but(u.rank(), 0, x.shape()[0])), x.shape());
 }
 
 }  // namespace

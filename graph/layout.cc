@@ -55,10 +55,10 @@ Layout Layout::broadcast(const Ints& to) const {
 }
 
 Layout Layout::permute(const Ints& order) const {
-  Layout result{.offset = offset};
-  for (const int64_t axis : order) {
-    result.sizes.push_back(sizes[axis]);
-    result.strides.push_back(strides[axis]);
+  Layout result{Ints(order.size()), Ints(order.size()), offset};
+  for (size_t i = 0; i < order.size(); ++i) {
+    result.sizes[i] = sizes[order[i]];
+    result.strides[i] = strides[order[i]];
   }
   return result;
 }

@@ -119,6 +119,7 @@ bool Inference::is_float(int operand) {
 
 Shape Inference::broadcast(const Shape& a, const Shape& b) {
   if (a.rank() < b.rank()) return broadcast(b, a);
+  if (b.rank() == 0 || a == b) return a;
   std::vector<Dim> dims = a.dims();
   for (int axis = -b.rank(); axis < 0; ++axis) {
     Dim& size = dims[a.rank() + axis];

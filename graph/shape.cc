@@ -6,44 +6,56 @@
 
 namespace lazygrad {
 
+constinit const std::vector<Dim> Shape::kNoDims;
+
+Shape::Shape(std::vector<Dim> dims) {
+  if (!dims.empty()) dims_ = std::make_shared<const std::vector<Dim>>(std::move(dims));
+}
+Shape::Shape(std::initializer_list<Dim> dims) : Shape(std::vector<Dim>(dims)) {}
+Shape::Shape(const Ints& sizes) : Shape(std::vector<Dim>(sizes.begin(), sizes.end())) {}
+
 Dim Shape::operator[](int axis) const {
   if (axis < -rank() || axis >= rank()) return str("<no axis ", axis, " in ", *this, ">");
-  return dims_[axis < 0 ? axis + rank() : axis];
+  return dims()[axis < 0 ? axis + rank() : axis];
 }
 
 bool Shape::is_known() const {
-  return std::all_of(dims_.begin(), dims_.end(), [](const Dim& dim) { return dim.is_known(); });
+  return std::all_of(dims().begin(), dims().end(), [](const Dim& dim) { return dim.is_known(); });
 }
 
 Ints Shape::sizes() const {
   Ints sizes;
-  sizes.reserve(dims_.size());
-  for (const Dim& dim : dims_) sizes.push_back(dim.size());
+  sizes.reserve(dims().size());
+  for (const Dim& dim : dims()) sizes.push_back(dim.size());
   return sizes;
 }
 
 Dim Shape::count() const {
   Dim count = 1;
-  for (const Dim& dim : dims_) count = count * dim;
+  for (const Dim& dim : dims()) count = count * dim;
   return count;
 }
 
 Shape Shape::with(int axis, Dim size) const {
-  Shape changed = *this;
+  std::vector<Dim> changed = dims();
   if (axis < 0) axis += rank();
-  if (axis >= 0 && axis < rank()) changed.dims_[axis] = std::move(size);
+  if (axis >= 0 && axis < rank()) changed[axis] = std::move(size);
   return changed;
 }
 
 Shape Shape::part(int begin, int end) const {
   end = std::clamp(end, 0, rank());
-  return std::vector<Dim>(dims_.begin() + std::clamp(begin, 0, end), dims_.begin() + end);
+  return std::vector<Dim>(dims().begin() + std::clamp(begin, 0, end), dims().begin() + end);
 }
 
 Shape Shape::substitute(const Sizes& sizes) const {
-  Shape changed = *this;
-  for (Dim& dim : changed.dims_) dim = dim.substitute(sizes);
+  std::vector<Dim> changed = dims();
+  for (Dim& dim : changed) dim = dim.substitute(sizes);
   return changed;
+}
+
+Shape ones_but(int rank, int axis, Dim size) {
+  return Shape(Ints(rank, 1)).with(axis, std::move(size));
 }
 
 Shape join(const Shape& front, const Shape& back) {

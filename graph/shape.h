@@ -17,26 +17,30 @@ inline constexpr int64_t kMaxElements = int64_t{1} << 48;
 class Shape {
  public:
   Shape() = default;
-  Shape(std::initializer_list<Dim> dims) : dims_(dims) {}
-  Shape(std::vector<Dim> dims) : dims_(std::move(dims)) {}
-  Shape(const Ints& sizes) : dims_(sizes.begin(), sizes.end()) {}
+  Shape(std::initializer_list<Dim> dims);
+  Shape(std::vector<Dim> dims);
+  Shape(const Ints& sizes);
 
-  int rank() const { return static_cast<int>(dims_.size()); }
+  int rank() const { return static_cast<int>(dims().size()); }
   // Negative axes count from the end. An axis that is not there gives a name that says so.
   Dim operator[](int axis) const;
-  const std::vector<Dim>& dims() const { return dims_; }
+  const std::vector<Dim>& dims() const { return dims_ != nullptr ? *dims_ : kNoDims; }
   bool is_known() const;
   Ints sizes() const;
   Dim count() const;  // Of elements.
   Shape with(int axis, Dim size) const;
   Shape part(int begin, int end) const;  // The axes from begin up to end.
   Shape substitute(const Sizes& sizes) const;
-  bool operator==(const Shape&) const = default;
+  bool operator==(const Shape& other) const {
+    return dims_ == other.dims_ || dims() == other.dims();
+  }
 
  private:
-  std::vector<Dim> dims_;
+  static const std::vector<Dim> kNoDims;
+  std::shared_ptr<const std::vector<Dim>> dims_;  // Most nodes have an operand's shape.
 };
 
+Shape ones_but(int rank, int axis, Dim size);  // What broadcasts along all the other axes.
 Shape join(const Shape& front, const Shape& back);
 // Why nothing can have this shape, or nothing.
 std::string fault_of(const Shape& shape);

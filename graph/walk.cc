@@ -25,12 +25,15 @@ const Value* dependency(const NodeData& node, size_t i, bool with_regions) {
 template <class Follow>
 std::vector<NodePtr> order_by(const Values& roots, bool with_regions, Follow follow) {
   std::vector<NodePtr> order;
-  NodeSet seen;
+  // A bit for each id keeps the table small enough for the cache.
+  absl::flat_hash_map<int64_t, uint64_t> seen;
   std::vector<std::pair<const NodePtr*, size_t>> stack;
   const auto visit = [&](const Value& needed) {
     const Value* value = follow(needed);
-    if (value != nullptr && seen.insert(value->node.get()).second)
-      stack.emplace_back(&value->node, 0);
+    if (value == nullptr) return;
+    const uint64_t bit = uint64_t{1} << value->node->id % 64;
+    uint64_t& bits = seen[value->node->id / 64];
+    if ((std::exchange(bits, bits | bit) & bit) == 0) stack.emplace_back(&value->node, 0);
   };
   for (const Value& root : roots) {
     visit(root);

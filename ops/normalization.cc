@@ -75,7 +75,7 @@ constexpr Op kRmsNorm = {
 // A value per channel, or a scalar, lined up with axis 1 of x.
 Node per_channel(const Node& values, const Node& x) {
   if (values.rank() == 0) return values;
-  return reshape(values, Shape(Ints(x.rank(), 1)).with(1, x.shape()[1]));
+  return reshape(values, ones_but(x.rank(), 1, x.shape()[1]));
 }
 
 constexpr Op kGroupNorm = {

@@ -63,8 +63,7 @@ std::string axes_fault(const Ints& axes, int rank) {
 }
 
 Node count_along(const Node& x, int axis) {
-  const Shape ones = Ints(x.rank(), 1);
-  return reshape(arange(x.graph(), x.shape()[axis]), ones.with(axis, x.shape()[axis]));
+  return reshape(arange(x.graph(), x.shape()[axis]), ones_but(x.rank(), axis, x.shape()[axis]));
 }
 
 Node number_like(const Node& x, const Operand& number) { return x.ok() ? number.as(x) : x; }

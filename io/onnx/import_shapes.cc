@@ -163,7 +163,7 @@ Nodes convert_reverse_sequence(Converter& c) {
   const int time = c.flag("time_axis") ? 1 : 0;
   c.ignore("batch_axis");
   const Node x = c.x(), step = count_along(x, time),
-             lengths = reshape(c.x(1), Shape(Ints(x.rank(), 1)).with(1 - time, -1));
+             lengths = reshape(c.x(1), ones_but(x.rank(), 1 - time, -1));
   return {take_along_axis(x, where(step < lengths, lengths - 1 - step, step), time)};
 }
 
@@ -214,7 +214,7 @@ Nodes scatter_rows(Converter& c, int axes, const Node& places) {
   const Node hits =
       index_add(broadcast_to(Operand(0).as(places), {rows.shape()[0]}), places, ones_like(places));
   const Node count = reshape(check(hits, hits <= 1, "a scatter writes one place twice"),
-                             Shape(Ints(rows.rank(), 1)).with(0, -1));
+                             ones_but(rows.rank(), 0, -1));
   return {reshape(index_add(where(count > 0, 0, rows), places, c.x(2)), c.x().shape())};
 }
 
