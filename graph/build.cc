@@ -1,6 +1,6 @@
 #include "lazygrad/graph/build.h"
 
-#include "absl/strings/cord.h"
+#include "absl/cleanup/cleanup.h"
 #include "lazygrad/graph/graph_state.h"
 #include "lazygrad/graph/leaves.h"
 #include "lazygrad/graph/walk.h"
@@ -8,25 +8,20 @@
 namespace lazygrad {
 namespace {
 
-// An error carries its bare reason, so that a composite can report it under its own name.
-constexpr char kReason[] = "lazygrad/reason";
 constexpr size_t kShapesInMessage = 6;
 
-std::string reason_of(const absl::Status& error) {
-  const auto reason = error.GetPayload(kReason);
-  return reason ? std::string(*reason) : std::string(error.message());
-}
+// Meanwhile an error is its bare reason, which the composite reports under its own name.
+thread_local bool is_inferring_composite = false;
 
 absl::Status build_error(Source source, std::string_view op, const Values& operands,
                          const std::string& reason) {
+  if (is_inferring_composite) return invalid(reason);
   std::string shapes;
   for (size_t i = 0; i < std::min(operands.size(), kShapesInMessage); ++i) {
     shapes += str(i == 0 ? "" : " x ", operands[i].shape());
   }
-  absl::Status error = invalid(source, source.file != nullptr ? ": " : "", op, ": ", shapes,
-                               shapes.empty() ? "" : ": ", reason);
-  error.SetPayload(kReason, absl::Cord(reason));
-  return error;
+  return invalid(source, source.file != nullptr ? ": " : "", op, ": ", shapes,
+                 shapes.empty() ? "" : ": ", reason);
 }
 
 Source newest_source(const Values& operands) {
@@ -47,9 +42,12 @@ Source first_source(const Operands& operands) {
 
 void infer_from_expansion(const Graph& graph, const Nodes& operands, Inference& in) {
   const int64_t first_id = next_node_id(graph);
+  const absl::Cleanup restore = [was = std::exchange(is_inferring_composite, true)] {
+    is_inferring_composite = was;
+  };
   const Nodes expansion = expand(graph, in.node, operands);
   if (const absl::Status error = first_error(expansion); !error.ok()) {
-    in.fail(reason_of(error));
+    in.fail(error.message());
     return;
   }
   for (const Node& result : expansion) in.node.results.push_back(type_of(result.value()));
@@ -121,7 +119,7 @@ Nodes make_nodes(const Op& op, const Operands& operands, Attributes attributes) 
   for (const Operand& operand : operands) {
     nodes.push_back(operand.as(*peer));
     if (operand.node() == nullptr && !nodes.back().ok()) {
-      return {refuse(op.name, operands, reason_of(nodes.back().status()))};
+      return {refuse(op.name, operands, std::string(nodes.back().status().message()))};
     }
   }
   return make_nodes(peer->graph(), op, nodes, std::move(attributes), {}, source);

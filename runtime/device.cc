@@ -1,8 +1,10 @@
 #include "lazygrad/runtime/device.h"
 
-#include "absl/strings/cord.h"
+#include "absl/strings/str_split.h"
 
 namespace lazygrad {
+
+constexpr char kBeforeDevice[] = ": device '", kBeforeReason[] = "' cannot run it: ";
 
 bool can_fail(const NodeData& primitive) {
   const bool divides =
@@ -12,11 +14,18 @@ bool can_fail(const NodeData& primitive) {
 
 absl::Status refusal_error(const NodeData& node, const std::string& device,
                            const std::string& reason) {
-  absl::Status error = absl::UnimplementedError(
-      str(describe(node), ": device '", device, "' cannot run it: ", reason));
-  const std::string payload = str(node.op->name, " ", reason);
-  error.SetPayload(kRefusal, absl::Cord(payload));
-  return error;
+  return absl::UnimplementedError(
+      str(describe(node), kBeforeDevice, device, kBeforeReason, reason));
+}
+
+std::optional<Refusal> refusal_in(const absl::Status& error) {
+  const auto split = [](const std::string& text, const char* at) {
+    return std::pair<std::string, std::string>(absl::StrSplit(text, absl::MaxSplits(at, 1)));
+  };
+  const auto [place, rest] = split(std::string(error.message()), kBeforeDevice);
+  if (!absl::IsUnimplemented(error) || rest.find(kBeforeReason) == std::string::npos)
+    return std::nullopt;
+  return Refusal{place.substr(place.rfind(' ') + 1), split(rest, kBeforeReason).second};
 }
 
 }  // namespace lazygrad

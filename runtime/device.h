@@ -40,11 +40,13 @@ using Compiled = absl::StatusOr<std::unique_ptr<Executable>>;
 
 bool can_fail(const NodeData& primitive);  // On its data, or for a loop or branch, perhaps.
 
-// The error for a node that the device cannot run, and that may not fall back. Its payload under
-// kRefusal is the op's name, a space and the reason.
-inline constexpr char kRefusal[] = "lazygrad/refusal";
+// The error for a node that the device cannot run, and that may not fall back.
 absl::Status refusal_error(const NodeData& node, const std::string& device,
                            const std::string& reason);
+struct Refusal {
+  std::string op, reason;
+};
+std::optional<Refusal> refusal_in(const absl::Status& error);  // If it is such an error.
 
 class Device {
  public:

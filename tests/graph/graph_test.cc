@@ -13,6 +13,7 @@ TEST(Errors, NameTheOpTheShapesAndTheCallersLine) {
   const auto here = [](int line = __builtin_LINE()) { return str("graph_test.cc:", line, ": "); };
   EXPECT_EQ(matmul(x, w).status().message(),
             here() + "matmul: [batch,784] x [256,10]: inner sizes 784 and 256 differ");
+  EXPECT_THAT(str(matmul(x, w).status()), testing::EndsWith("256 differ"));
   EXPECT_ERROR(x + w, here() + "add: [batch,784] x [256,10]: sizes 784 and 10 differ");
   EXPECT_ERROR(nn::Linear(g, "layer", 3, 2)(x), here() + "linear: [batch,784] x [2,3]");
   EXPECT_ERROR(concat({x, w}, 0), here() + "concat");

@@ -18,8 +18,8 @@ absl::Status compare(const Tensor& found, const std::vector<double>& expected,
                              : 0;
     if (x == wanted || std::abs(x - wanted) <= slack || (std::isnan(x) && std::isnan(wanted)))
       continue;
-    return invalid("element ", i, " of ", found.dtype(), found.shape(), " is ", x, ", not ",
-                   wanted);
+    return invalid("element ", i, " of ", found.dtype(), found.shape(), " is ", x, ", not ", wanted,
+                   ": off by ", std::abs(x - wanted));
   }
   return absl::OkStatus();
 }

@@ -51,10 +51,8 @@ class Suite {
   void record(const std::string& name, const absl::Status& status) {
     if (status.ok()) {
       ++passed_;
-    } else if (const auto refusal = status.GetPayload(kRefusal)) {
-      const std::pair<std::string, std::string> parts =
-          absl::StrSplit(std::string(*refusal), absl::MaxSplits(' ', 1));
-      refusals_[parts.second].insert(parts.first);
+    } else if (const std::optional<Refusal> refusal = refusal_in(status)) {
+      refusals_[refusal->reason].insert(refusal->op);
       ++refused_;
     } else {
       out_ << "FAILED " << name << ": " << escaped(std::string(status.message())) << std::endl;
