@@ -23,8 +23,9 @@ absl::Status write_idx(const Tensor& tensor, const std::filesystem::path& path);
 
 // With `numbers_only`, words and empty cells are errors.
 absl::StatusOr<Table> parse_table(std::string_view bytes, bool numbers_only);
-absl::StatusOr<std::string> format_table(const Table& table, char delimiter);
-absl::Status append_table(const Table& table, const std::filesystem::path& path);
+absl::StatusOr<std::string> format_table(const Table& table, char delimiter, bool with_header);
+absl::Status append_table(const Table& table,
+                          const std::filesystem::path& path);  // Its rows alone.
 absl::StatusOr<std::string> format_matrix(const Tensor& tensor, char delimiter);
 
 }  // namespace lazygrad

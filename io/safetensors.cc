@@ -13,6 +13,7 @@ using Json = nlohmann::json;
 constexpr std::array<std::string_view, kDTypeCount> kNames = {"BOOL", "U8",   "I32", "I64",
                                                               "F16",  "BF16", "F32", "F64"};
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;
+constexpr int64_t kMaxBrackets = 3'100'000;
 constexpr char kMetadata[] = "__metadata__";
 
 struct Item {
@@ -46,9 +47,13 @@ absl::StatusOr<Tensors> parse_safetensors(const Bytes& file) {
   if (length > kMaxHeaderBytes || length > file.size - sizeof(length)) {
     return absl::DataLossError("it is not a safetensors file, or is cut short");
   }
+  const std::string_view text = file.view().substr(sizeof(length), length);
+  // Parsed, an empty list or object takes dozens of times its size.
+  if (std::ranges::count(text, '[') + std::ranges::count(text, '{') > kMaxBrackets)
+    return absl::ResourceExhaustedError("its header has more in it than a million tensors need");
   std::vector<Item> items;
   try {
-    const Json header = Json::parse(file.view().substr(sizeof(length), length));
+    const Json header = Json::parse(text);
     for (const auto& [name, entry] : header.get_ref<const Json::object_t&>()) {
       if (name == kMetadata) continue;
       if (!std::ranges::all_of(entry.at("shape"), &Json::is_number_integer))

@@ -57,7 +57,7 @@ absl::StatusOr<std::string> format_matrix(const Tensor& tensor, char delimiter) 
   return text;
 }
 
-absl::StatusOr<std::string> format_table(const Table& table, char delimiter) {
+absl::StatusOr<std::string> format_table(const Table& table, char delimiter, bool with_header) {
   if (table.columns.empty()) return invalid("the table has no columns");
   std::string text;
   std::vector<std::pair<Tensor, const std::vector<std::string>*>> columns;
@@ -75,7 +75,7 @@ absl::StatusOr<std::string> format_table(const Table& table, char delimiter) {
     text += delimiter;
   }
   text.back() = '\n';
-  if (is_unnamed) text.clear();
+  if (is_unnamed || !with_header) text.clear();
   for (int64_t row = 0; row < rows; ++row) {
     for (const auto& [values, labels] : columns) {
       const int64_t index =

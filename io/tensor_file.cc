@@ -110,12 +110,12 @@ absl::Status save_table(const Table& table, const std::filesystem::path& path) {
   if (delimiter != ',' && delimiter != '\t')
     return invalid(path.string(), ": a table's name must end in .csv or .tsv");
   LG_ASSIGN_OR_RETURN(const std::string text,
-                      in_context(path.string(), format_table(table, delimiter)));
+                      in_context(path.string(), format_table(table, delimiter, true)));
   return in_context(path.string(), write_file(path, text));
 }
 
 absl::Status append_table(const Table& table, const std::filesystem::path& path) {
-  LG_ASSIGN_OR_RETURN(const std::string text, format_table(table, delimiter_of(path)));
+  LG_ASSIGN_OR_RETURN(const std::string text, format_table(table, delimiter_of(path), false));
   return in_context(path.string(), append_to_file(path, text));
 }
 

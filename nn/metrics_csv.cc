@@ -49,9 +49,9 @@ absl::StatusOr<MetricsCsv> MetricsCsv::create(const std::filesystem::path& path,
 }
 
 absl::Status MetricsCsv::add(int64_t epoch, const Tensors& metrics) const {
-  Table row{{{"0", Tensor::of<int64_t>({1}, {epoch})}}};  // Numbered columns get no header.
+  Table row{{{"epoch", Tensor::of<int64_t>({1}, {epoch})}}};
   for (const std::string& name : names_)
-    row.columns.set(str(row.columns.size()), Tensor::of({1}, values_or_gaps(metrics, name, 1)));
+    row.columns.set(name, Tensor::of({1}, values_or_gaps(metrics, name, 1)));
   return append_table(row, path_);
 }
 

@@ -177,15 +177,17 @@ TEST(GraphFile, S6_TheSameGraphHasTheSameBytes) {
 
 TEST(GraphFile, S7_ASavedSessionGoesOnBitForBit) {
   const Tensors feeds = {{"x", random_tensor({9, 2}, 0)}};
-  for (const char* name : {"step3.lgraph", "step3.txtpb"}) {
-    Session unbroken = Session::create(small_model()).value();
-    for (int step = 0; step < 3; ++step) ASSERT_OK(unbroken.run("train", feeds));
-    ASSERT_OK(unbroken.save(temporary(name)));
-    Session resumed = Session::load(temporary(name)).value();
-    EXPECT_TRUE(
-        has_same_bits(resumed.run("train", feeds).value(), unbroken.run("train", feeds).value()));
-    EXPECT_TRUE(has_same_bits(resumed.variables().value(), unbroken.variables().value()));
-    EXPECT_EQ(resumed.variables().value()["step"].item<int>(), 4);
+  for (const SessionOptions& engine : all_engines()) {
+    for (const char* name : {"step3.lgraph", "step3.txtpb"}) {
+      Session unbroken = Session::create(small_model(), engine).value();
+      for (int step = 0; step < 3; ++step) ASSERT_OK(unbroken.run("train", feeds));
+      ASSERT_OK(unbroken.save(temporary(name)));
+      Session resumed = Session::load(temporary(name), engine).value();
+      EXPECT_TRUE(
+          has_same_bits(resumed.run("train", feeds).value(), unbroken.run("train", feeds).value()));
+      EXPECT_TRUE(has_same_bits(resumed.variables().value(), unbroken.variables().value()));
+      EXPECT_EQ(resumed.variables().value()["step"].item<int>(), 4);
+    }
   }
 }
 

@@ -80,6 +80,12 @@ TEST(NamedTensors, D7_EveryDtypeAndShapeComesBack) {
                "NumPy has no bf16");
 }
 
+TEST(Safetensors, AHeaderOfBracketsIsRefusedUnparsed) {
+  const std::string length("\0\0\x40\0\0\0\0\0", 8);
+  EXPECT_ERROR(load_tensors(file_with("a.safetensors", length + std::string(0x400000, '['))),
+               "a million tensors");
+}
+
 TEST(Safetensors, D8_BytesMustMatchTheHeader) {
   const auto load = [](const std::string& shape, size_t bytes) {
     const std::string header = R"({"__metadata__":{"a":"b"},"w":{"dtype":"F32","shape":)" + shape +
