@@ -4,10 +4,14 @@
 
 #include "lazygrad/graph/build.h"
 #include "lazygrad/nn/layers.h"
+#include "lazygrad/ops/internal.h"
 #include "lazygrad/ops/ops.h"
 
 namespace lazygrad::nn {
 namespace {
+
+template <Cell kCell>
+constexpr std::string_view kName = kCell == Cell::lstm ? "Lstm" : "Gru";
 
 Scanned lstm_step(const Nodes& state, const Node& from_input, const Node& weight_hh) {
   const Nodes gates = split(from_input + linear(state[0], weight_hh), 4, -1);
@@ -22,6 +26,14 @@ Scanned gru_step(const Node& h, const Node& from_input, const Node& weight_hh,
   const Node reset = sigmoid(x[0] + past[0]), update = sigmoid(x[1] + past[1]);
   const Node fresh = tanh(reset * past[2] + x[2]), next = (h - fresh) * update + fresh;
   return {{next}, {next}};
+}
+
+// The step for the rows that have not ended. The others keep their state and give zeros.
+Scanned unless_ended(Scanned step, const Nodes& before, const Node& is_within) {
+  for (size_t i = 0; i < before.size(); ++i)
+    step.carry[i] = where(is_within, step.carry[i], before[i]);
+  step.ys[0] = where(is_within, step.ys[0], 0);
+  return step;
 }
 
 }  // namespace
@@ -64,14 +76,30 @@ std::string RecurrentLayer<kCell>::fault_in(const Operand& x, const Nodes& state
 
 template <Cell kCell>
 Recurrent RecurrentLayer<kCell>::operator()(const Operand& x, Nodes state) const {
+  return run(x, Node(), std::move(state));
+}
+
+template <Cell kCell>
+Recurrent RecurrentLayer<kCell>::padded(const Operand& x, const Operand& lengths,
+                                        Nodes state) const {
+  const Node ends =
+      lengths.rank() == 1 && is_integer(lengths.dtype())
+          ? reshape(check_indices(lengths, x.shape()[1] + 1, "a length"), {x.shape()[0], 1})
+          : refuse(kName<kCell>, {x, lengths}, "needs integer lengths as [batch]");
+  return run(x, unsqueeze(arange(x.graph(), x.shape()[1]), {1, 2}) < ends, std::move(state));
+}
+
+template <Cell kCell>
+Recurrent RecurrentLayer<kCell>::run(const Operand& x, const Node& is_within, Nodes state) const {
   constexpr size_t kPerCell = kCell == Cell::lstm ? 2 : 1;
   const size_t directions = options_.bidirectional ? 2 : 1, count = kPerCell * weights.size();
   if (const std::string fault = fault_in(x, state, count); !fault.empty()) {
-    const Node error = refuse(kCell == Cell::lstm ? "Lstm" : "Gru", {x}, fault);
+    const Node error = refuse(kName<kCell>, {x}, fault);
     return {error, Nodes(count, error)};
   }
   if (state.empty()) state.assign(count, broadcast_to(Operand(0).as(x), {x.shape()[0], hidden_}));
   Node sequence = swap_axes(x, 0, 1);
+  if (is_within.is_set()) sequence = where(is_within, sequence, 0);  // Padding may hold NaN.
   Nodes last;
   for (size_t first = 0; first < weights.size(); first += directions) {
     if (first > 0 && options_.dropout != 0) sequence = dropout(sequence, options_.dropout);
@@ -79,15 +107,19 @@ Recurrent RecurrentLayer<kCell>::operator()(const Operand& x, Nodes state) const
     for (size_t i = first; i < first + directions; ++i) {
       const Weights& w = weights[i];
       const auto step = [&](const Nodes& carry, const Nodes& xs) {
-        return kCell == Cell::lstm ? lstm_step(carry, xs[0], w.weight_hh)
-                                   : gru_step(carry[0], xs[0], w.weight_hh, w.bias_hh);
+        const Scanned next = kCell == Cell::lstm
+                                 ? lstm_step(carry, xs[0], w.weight_hh)
+                                 : gru_step(carry[0], xs[0], w.weight_hh, w.bias_hh);
+        return is_within.is_set() ? unless_ended(next, carry, xs[1]) : next;
       };
       const Node from_input = linear({sequence, x.source()}, w.weight_ih,
                                      kCell == Cell::lstm ? w.bias_ih + w.bias_hh : w.bias_ih);
-      const Scanned run = scan(step, part_of(state, i * kPerCell, (i + 1) * kPerCell), {from_input},
-                               {.reverse = i > first}, x.source());
-      outputs.push_back(run.ys[0]);
-      last = joined(std::move(last), run.carry);
+      const Scanned done =
+          scan(step, part_of(state, i * kPerCell, (i + 1) * kPerCell),
+               is_within.is_set() ? Nodes{from_input, is_within} : Nodes{from_input},
+               {.reverse = i > first}, x.source());
+      outputs.push_back(done.ys[0]);
+      last = joined(std::move(last), done.carry);
     }
     sequence = directions == 1 ? outputs[0] : concat(outputs, -1);
   }

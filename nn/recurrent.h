@@ -29,6 +29,9 @@ class RecurrentLayer {
   RecurrentLayer(const Graph& graph, const std::string& name, int64_t in, int64_t hidden,
                  RecurrentOptions options = {});
   Recurrent operator()(const Operand& x, Nodes state = {}) const;
+  // For rows that end early, at `lengths` as [batch]. Past its end a row's outputs are zero, and
+  // its state stands still.
+  Recurrent padded(const Operand& x, const Operand& lengths, Nodes state = {}) const;
 
   struct Weights {
     Node weight_ih, weight_hh, bias_ih, bias_hh;
@@ -36,6 +39,8 @@ class RecurrentLayer {
   std::vector<Weights> weights;  // For each layer and direction.
 
  private:
+  // `is_within`, if set, is [length, batch, 1].
+  Recurrent run(const Operand& x, const Node& is_within, Nodes state) const;
   std::string fault_in(const Operand& x, const Nodes& state, size_t count) const;
 
   int64_t hidden_;

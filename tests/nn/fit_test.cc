@@ -42,14 +42,17 @@ TEST_F(Fit, T4_LearnsAndUsesEveryRowOnce) {
 }
 
 TEST_F(Fit, R5_TwoRunsAreOneLongerRun) {
-  ASSERT_OK(nn::fit(session, data, {.epochs = 2, .batch_size = 20, .validation = data}));
-  EXPECT_TRUE(succeeds_in_child([&] {
-    Session first = Session::create(model()).value();
-    return nn::fit(first, data, {.batch_size = 20, .checkpoint = temporary("half.lgraph")}).ok();
-  }));
-  Session second = Session::load(temporary("half.lgraph")).value();
-  ASSERT_OK(nn::fit(second, data, {.batch_size = 20}));
-  EXPECT_TRUE(has_same_bits(second.variables().value(), session.variables().value()));
+  for (const SessionOptions& engine : all_engines()) {
+    session = Session::create(model(), engine).value();
+    ASSERT_OK(nn::fit(session, data, {.epochs = 2, .batch_size = 20, .validation = data}));
+    EXPECT_TRUE(succeeds_in_child([&] {
+      Session first = Session::create(model(), engine).value();
+      return nn::fit(first, data, {.batch_size = 20, .checkpoint = temporary("half.lgraph")}).ok();
+    }));
+    Session second = Session::load(temporary("half.lgraph"), engine).value();
+    ASSERT_OK(nn::fit(second, data, {.batch_size = 20}));
+    EXPECT_TRUE(has_same_bits(second.variables().value(), session.variables().value()));
+  }
 }
 
 TEST_F(Fit, ARunThatIsKilledOrInterruptedResumesToTheSameBits) {

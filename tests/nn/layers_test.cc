@@ -35,6 +35,28 @@ TEST(Layers, RecurrentStateCarriesOn) {
   expect_same_in_two_calls(nn::Gru(g, "gru", 3, 4));
 }
 
+TEST(Layers, APaddedRowGivesWhatItWouldAlone) {
+  const Graph g;
+  const Node lengths = given(g, {5, 2}, DType::i32), whole = given(g, random_tensor({2, 5, 3}, 0));
+  const Node x =
+      where(unsqueeze(arange(g, 5), 1) < unsqueeze(cast(lengths, DType::i64), {1, 2}), whole, kNaN);
+  const auto expect_same = [](const Node& a, const Node& b) {
+    EXPECT_VALUES(a, eval(b).value().to_vector<double>(), {1e-6, 1});
+  };
+  const auto expect_as_alone = [&](const auto& layer) {
+    const nn::Recurrent both = layer.padded(x, lengths),
+                        alone = layer(slice(slice(x, 0, 1, 2), 1, 0, 2));
+    const Node outputs = slice(both.outputs, 0, 1, 2), w = layer.weights[0].weight_ih;
+    expect_same(outputs, pad(alone.outputs, {{0, 3}, {0, 0}}));
+    expect_same(select(stack(both.state), 1, 1), stack(alone.state));
+    expect_same(slope(outputs, w), slope(alone.outputs, w));
+    EXPECT_ERROR(failure_of(layer.padded(x, lengths + 1).outputs), "a length is not from 0 to 5");
+    EXPECT_ERROR(layer.padded(x, 3).outputs, "needs integer lengths as [batch]");
+  };
+  expect_as_alone(nn::Lstm(g, "lstm", 3, 4, {.layers = 2, .bidirectional = true}));
+  expect_as_alone(nn::Gru(g, "gru", 3, 4));
+}
+
 TEST(Layers, CausalAttentionSeesNoLaterPosition) {
   const Graph g;
   const Node x = given(g, random_tensor({1, 4, 8}, 0));

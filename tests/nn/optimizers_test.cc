@@ -5,15 +5,21 @@
 namespace lazygrad {
 namespace {
 
-// The variables after some steps on w = start, with a constant gradient.
+// The variables after some steps on w = start, with a constant gradient. All engines agree.
 Tensors stepped(const nn::Optimizer& optimizer, const Reals& start, const Reals& gradient,
                 int steps = 1, DType dtype = DType::f32) {
   const Graph g({.default_dtype = dtype});
   const Node w = g.variable("w", g.constant({start.size()}, start));
   g.add_entry("step", {.updates = optimizer.apply({w}, {g.constant({gradient.size()}, gradient)})});
-  Session session = Session::create(g).value();
-  for (int i = 0; i < steps; ++i) EXPECT_OK(session.run("step"));
-  return session.variables().value();
+  const auto after_steps = [&](const SessionOptions& engine) {
+    Session session = Session::create(g, engine).value();
+    for (int i = 0; i < steps; ++i) EXPECT_OK(session.run("step"));
+    return session.variables().value();
+  };
+  Tensors found = after_steps({});
+  for (const SessionOptions& engine : all_engines())
+    EXPECT_OK(compare(after_steps(engine), found, dtype)) << name_of(engine);
+  return found;
 }
 
 TEST(Optimizers, FollowTheirFormulas) {
@@ -71,13 +77,15 @@ TEST(Optimizers, T6_ClippingByGlobalNorm) {
   EXPECT_TRUE(is_near(stepped(clipped, {0, 0}, {3, 4})["w"], {-0.6, -0.8}));
   EXPECT_TRUE(is_near(stepped(clipped, {0, 0}, {0, 0})["w"], {0, 0}));
   EXPECT_TRUE(is_near(stepped(clipped, {0, 0}, {3e20, 4e20})["w"], {-0.6, -0.8}));
-  for (const double bad : {kInf, kNaN}) {
-    const Graph g;
-    const Node w = given(g, {1, 2});
-    g.add_entry("step", {.updates = clipped.apply({w}, {given(g, {bad, 1})})});
-    Session session = Session::create(g).value();
-    EXPECT_ERROR(session.run("step"), "norm is not finite");
-    EXPECT_TRUE(is_near(session.eval(w).value(), {1, 2}));
+  for (const SessionOptions& engine : all_engines()) {
+    for (const double bad : {kInf, kNaN}) {
+      const Graph g;
+      const Node w = given(g, {1, 2});
+      g.add_entry("step", {.updates = clipped.apply({w}, {given(g, {bad, 1})})});
+      Session session = Session::create(g, engine).value();
+      EXPECT_ERROR(session.run("step"), "norm is not finite");
+      EXPECT_TRUE(is_near(session.eval(w).value(), {1, 2}));
+    }
   }
 }
 
