@@ -43,6 +43,20 @@ TEST_F(GraphDump, StatsCountParametersAndArithmetic) {
       testing::ContainsRegex("8 parameters, at batch = 10\n.*\npredict +4 +8 +140 FLOP +32 B"));
 }
 
+TEST_F(GraphDump, StatsShareALoopOutBetweenItsLayers) {
+  const nn::Linear first(g, "first", 2, 4), second(g, "second", 4, 2);
+  const auto step = [&](const Nodes& carry, const Nodes&) {
+    return Scanned{{second(first(carry[0]))}};
+  };
+  const Node start = g.input("start", DType::f32, {1, 2});
+  g.add_entry("loop", {.outputs = {{"y", scan(step, {start}, {zeros(g, {10})}).carry[0]}}});
+  ASSERT_OK(save_graph(g, temporary("model.lgraph")));
+  // In each of 10 steps, 16 for a product and one for each output's bias.
+  EXPECT_THAT(dumped("--entry loop --format stats"),
+              testing::AllOf(testing::ContainsRegex("first[ 0-9]+ 200 FLOP"),
+                             testing::ContainsRegex("second[ 0-9]+ 180 FLOP")));
+}
+
 TEST_F(GraphDump, PicturesKeepNamesAsText) {
   EXPECT_THAT(dumped("--format dot"), testing::HasSubstr("subgraph cluster"));
   const std::string svg = dumped("--format svg");

@@ -1,4 +1,5 @@
 // Parameters, arithmetic and memory, for each layer and entry.
+#include <cmath>
 #include <ostream>
 
 #include "absl/strings/str_format.h"
@@ -91,12 +92,25 @@ absl::Status write_stats(const GraphView& view, const Sizes& given, std::ostream
   Totals all;
   std::vector<std::string> order;
   std::map<std::string, Totals> layers;
+  const auto totals_of = [&](const std::string& layer) -> Totals& {
+    if (!layers.contains(layer)) order.push_back(layer);
+    return layers[layer];
+  };
   for (const NodePtr& node : view.nodes) {
     add(*node, all);
     const GraphView::Item& item = view.item(*node);
     if (item.role != Role::forward) continue;
-    if (!layers.contains(item.layer)) order.push_back(item.layer);
-    add(*node, layers[item.layer]);
+    add(*node, totals_of(item.layer));
+    if (!node->is("scan") || flops[node.get()] == 0) continue;
+    // Its body may go through several layers.
+    const Values& body = node->regions[0].results;
+    const double steps = std::round(flops[node.get()] / counter.of_all(body));
+    for (const NodePtr& part : topological_order(body)) {
+      const std::string& layer = view.item(*part).layer;
+      const double share = layer.empty() ? 0 : steps * counter.of(*part);
+      totals_of(layer.empty() ? item.layer : layer).flops += share;
+      totals_of(item.layer).flops -= share;
+    }
   }
   out << all.nodes << " nodes, " << all.parameters << " parameters";
   for (const auto& [name, size] : sizes) out << ", at " << escaped(name) << " = " << size;

@@ -20,16 +20,33 @@ std::string layer_of_variable(std::string_view name) {
   return std::string(name.substr(0, name.rfind('.')));
 }
 
+// What each parameter of a body stands for.
+using Arguments = NodeMap<const NodeData*>;
+Arguments arguments_in(const std::vector<NodePtr>& nodes) {
+  Arguments arguments;
+  for (const NodePtr& node : nodes) {
+    for (const Region& body : node->is("scan") ? node->regions : Regions()) {
+      for (size_t i = 0; i < body.parameters.size(); ++i)
+        arguments.try_emplace(body.parameters[i].node.get(), node->operands[i].node.get());
+    }
+  }
+  return arguments;
+}
+
 // A node is in the layer of a variable that it reads, or else in that of its newest operand. For a
 // gradient, an operand from the forward pass says more than the cotangent does.
-std::string layer_of(const NodeData& node, const NodeMap<GraphView::Item>& items) {
+std::string layer_of(const NodeData& node, const NodeMap<GraphView::Item>& items,
+                     const Arguments& arguments) {
   if (node.op == &kVariable) return layer_of_variable(node.get<std::string>("name"));
   std::tuple<bool, bool, size_t> best{};
   std::string layer;
   for (const Value& operand : node.operands) {
-    const GraphView::Item& item = items.at(operand.node.get());
-    const std::tuple rank{operand.node->op == &kVariable, !operand.node->is_backward,
-                          item.number + 1};
+    const NodeData* source = operand.node.get();
+    if (const auto found = arguments.find(source);
+        found != arguments.end() && items.contains(found->second))
+      source = found->second;
+    const GraphView::Item& item = items.at(source);
+    const std::tuple rank{source->op == &kVariable, !source->is_backward, item.number + 1};
     if (item.layer.empty() || rank < best) continue;
     best = rank;
     layer = item.layer;
@@ -87,8 +104,10 @@ absl::StatusOr<GraphView> GraphView::of(const Graph& graph, const std::string& e
     if (entry.empty()) roots.push_back(value);
   }
   view.nodes = topological_order(roots);
-  for (const NodePtr& node : topological_order_with_regions(roots)) {
-    Item item{view.items.size(), layer_of(*node, view.items)};
+  const std::vector<NodePtr> all = topological_order_with_regions(roots);
+  const Arguments arguments = arguments_in(all);
+  for (const NodePtr& node : all) {
+    Item item{view.items.size(), layer_of(*node, view.items, arguments)};
     view.items.emplace(node.get(), std::move(item));
   }
   std::erase_if(view.contents.variables,
