@@ -172,6 +172,14 @@ Node check_indices(const Operand& indices, const Dim& size, std::string_view wha
                str(what, " is not from 0 to ", size - 1));
 }
 
+Node resolved_indices(const NodeData& lookup, const Node& indices) {
+  const Graph graph = indices.graph();
+  const int64_t first_id = next_node_id(graph);
+  Node resolved = gather(arange(graph, lookup.operands[0].shape()[lookup.axis()]), indices);
+  attribute_to(lookup, {resolved}, first_id, lookup.is_backward);
+  return resolved;
+}
+
 bool is_row_lookup(const NodeData& node) { return node.op == &kGatherInRange; }
 bool is_row_sum(const NodeData& node) { return node.op == &kIndexAddInRange; }
 

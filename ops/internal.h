@@ -53,6 +53,9 @@ struct GatherSizes : Around {
 
 // i64 indices, which fail the run unless they are in [0, size).
 Node check_indices(const Operand& indices, const Dim& size, std::string_view what);
+// The indices of a gather or an index_add, counted from the front. One out of range fails as it
+// would there.
+Node resolved_indices(const NodeData& lookup, const Node& indices);
 
 // For passes: gather, and index_add onto zeros, on axis 0. They cannot fail, since the indices must
 // be in range.

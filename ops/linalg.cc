@@ -1,23 +1,10 @@
-#include <Eigen/Cholesky>
-#include <Eigen/LU>
-
+#include "lazygrad/ops/matrix_kernels.h"
 #include "lazygrad/ops/rules.h"
 
 namespace lazygrad {
 namespace {
 
-using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-
-Eigen::Map<Matrix> matrix_at(const Tensor& stack, int64_t index) {
-  const auto end = stack.shape().dims().end();
-  const int64_t rows = end[-2].size(), columns = end[-1].size();
-  return {reinterpret_cast<double*>(stack.bytes()) + index * rows * columns, rows, columns};
-}
-
 Shape stack_shape(const Shape& shape) { return shape.part(0, shape.rank() - 2); }
-int64_t matrices_in(const Tensor& stack) {
-  return stack.size() == 0 ? 0 : stack_shape(stack.shape()).count().size();
-}
 Node transposed(const Node& x) { return swap_axes(x, -1, -2); }
 
 bool is_square(Inference& in) {
@@ -32,17 +19,7 @@ constexpr Op kCholesky = {
     .shape =
         [](Inference& in) { return is_square(in) ? Types{type_of(in.node.operands[0])} : Types{}; },
     .fallible = true,
-    .kernel =
-        [](const NodeData&, In x, Out y) {
-          Eigen::LLT<Matrix> factored;
-          for (int64_t i = 0, count = matrices_in(x[0]); i < count; ++i) {
-            factored.compute(matrix_at(x[0], i));
-            if (factored.info() != Eigen::Success)
-              return invalid("matrix ", i, " is not positive definite");
-            matrix_at(y[0], i) = factored.matrixL();
-          }
-          return absl::OkStatus();
-        },
+    .kernel = cholesky_kernel,
     // Murray, "Differentiation of the Cholesky decomposition" (2016), made symmetric.
     .reverse = [](const Call& c) -> Nodes {
       const Node upper = transposed(c.y[0]), product = matmul(upper, tril(c.g[0]));
@@ -63,17 +40,7 @@ constexpr Op kSolve = {
       return {type_of(in.node.operands[1])};
     },
     .fallible = true,
-    .kernel =
-        [](const NodeData&, In x, Out y) {
-          Eigen::PartialPivLU<Matrix> factored;
-          for (int64_t i = 0, count = matrices_in(y[0]); i < count; ++i) {
-            factored.compute(matrix_at(x[0], i));
-            if ((factored.matrixLU().diagonal().array() == 0).any())
-              return invalid("matrix ", i, " is singular");
-            matrix_at(y[0], i) = factored.solve(matrix_at(x[1], i));
-          }
-          return absl::OkStatus();
-        },
+    .kernel = solve_kernel,
     .reverse = [](const Call& c) -> Nodes {
       const Node of_b = solve(transposed(c.x[0]), c.g[0]);
       return {-matmul(of_b, transposed(c.y[0])), of_b};
@@ -88,17 +55,7 @@ constexpr Op kLogDeterminant = {
         [](Inference& in) {
           return is_square(in) ? Types{{in.dtype(0), stack_shape(in.shape(0))}} : Types{};
         },
-    .kernel =
-        [](const NodeData&, In x, Out y) {
-          const auto out = y[0].data<double>();
-          Eigen::PartialPivLU<Matrix> factored;
-          for (int64_t i = 0, count = matrices_in(x[0]); i < count; ++i) {
-            factored.compute(matrix_at(x[0], i));
-            for (const double pivot : factored.matrixLU().diagonal())
-              out[i] += std::log(std::abs(pivot));
-          }
-          return absl::OkStatus();
-        },
+    .kernel = log_determinant_kernel,
     .reverse = [](const Call& c) -> Nodes {
       return {unsqueeze(c.g[0], {-1, -2}) * inverse(transposed(c.x[0]))};
     },

@@ -157,20 +157,21 @@ constexpr Op kL1Regularizer = {
     .expand = [](const Call& c) -> Nodes { return {reduce_mean(abs(c.x[0]))}; },
 };
 
+Node is_right(const Operand& output, const Operand& target) {
+  return equal(argmax(output), is_integer(target.dtype())
+                                   ? check_indices(target, output.shape()[-1], "accuracy: a label")
+                                   : argmax(target));
+}
+
 constexpr Op kAccuracy = {
     .name = "accuracy",
     .doc =
         "nn::accuracy(output, target, {.ignore_index}): The share of rows whose largest output is "
-        "the target's "
-        "class.",
+        "the target's class.",
     .operands = 2,
     .shape = classification,
     .expand = [](const Call& c) -> Nodes {
-      const Node &output = c.x[0], &target = c.x[1];
-      const Node labels = is_integer(target.dtype())
-                              ? check_indices(target, output.shape()[-1], "accuracy: a label")
-                              : argmax(target);
-      return {reduce_mean(cast(equal(argmax(output), labels), output.dtype()))};
+      return {reduce_mean(cast(is_right(c.x[0], c.x[1]), c.x[0].dtype()))};
     },
 };
 
@@ -235,10 +236,8 @@ Node accuracy(const Operand& output, const Operand& labels, AccuracyOptions opti
     return refuse("accuracy", {output, labels}, "ignore_index needs integer labels");
   const Node wide = cast(labels, DType::i64), counts = not_equal(wide, options.ignore_index);
   const Node given = where(counts, wide, 0);
-  if (Node plain = accuracy(output, given); !plain.ok()) return plain;
-  const Node is_right =
-      equal(argmax(output), check_indices(given, output.shape()[-1], "accuracy: a label"));
-  return cast(cast(reduce_sum(logical_and(is_right, counts)), DType::f64) /
+  if (Node plain = accuracy(output, given); !plain.ok()) return plain;  // It checks the shapes.
+  return cast(cast(reduce_sum(logical_and(is_right(output, given), counts)), DType::f64) /
                   cast(reduce_sum(counts), DType::f64),
               output.dtype());
 }

@@ -173,6 +173,12 @@ constexpr Op kUpdateSlice = {
       const Node spread = size == 1 ? part : gather(part, flatten(clip(index, 0, size - 1)), axis);
       return {where(logical_and(index >= 0, index < size), spread, x)};
     },
+    .reverse = [](const Call& c) -> Nodes {
+      const Node start = cast(c.x[2], DType::i64), index = count_along(c.x[0], c.axis()) - start;
+      const Dim size = c.x[1].shape()[c.axis()];
+      return {where(logical_and(index >= 0, index < size), 0, c.g[0]),
+              gather(c.g[0], arange(c.graph, size) + start, c.axis())};
+    },
 };
 
 constexpr Op kTile = {

@@ -20,17 +20,32 @@ Node finite_peak(const Call& c, const Node& x, double otherwise) {
   return where(is_finite(peak), peak, otherwise);
 }
 
+// A value near the mean. That of a large x is the mean of a sixteenth of it, which saves a pass,
+// and is never so far off that taking the squares about it costs more than four bits.
+Node centre_of(const Call& c) {
+  constexpr int64_t kShare = 16, kLeastSampled = 1 << 13;
+  Node x = c.x[0];
+  std::optional<int> cut;  // Not the batch, if there is a choice: it may be innermost in memory.
+  for (const int64_t axis : c.get<Ints>("axes")) {
+    if (x.shape()[static_cast<int>(axis)].size() >= kShare && cut.value_or(0) == 0) cut = axis;
+  }
+  if (cut && x.shape().is_known() && count_of(c).size() >= kLeastSampled)
+    x = slice(x, *cut, 0, (x.shape()[*cut] + (kShare - 1)) / kShare);
+  const Node mean = mean_kept(c, x);
+  return where(is_finite(mean), mean, 0);
+}
+
 constexpr Op kMoments = {
     .name = "moments",
     .doc =
         "moments(x, axes, {.keep_dims, .shift}): The mean, and the variance with the n divisor. "
-        "The shift, by default the mean, is taken off before squaring and gets no gradient.",
+        "The shift, by default near the mean, is taken off before squaring and gets no gradient.",
     .operands = kAnyCount,  // x, and perhaps the shift.
     .attributes = {kAxes, kKeep},
     .expand = [](const Call& c) -> Nodes {
       const Node& x = c.x[0];
       const Shape kept = reduced_shape(x.shape(), c.get<Ints>("axes"), true);
-      Node shift = c.x.size() > 1 ? c.x[1] : mean_kept(c, x);
+      Node shift = c.x.size() > 1 ? c.x[1] : centre_of(c);
       // A shift in the shape of the results lines up with them, not with the last axes of x.
       if (shift.shape() == reduced_shape(x.shape(), c.get<Ints>("axes"), false)) {
         shift = reshape(shift, kept);
