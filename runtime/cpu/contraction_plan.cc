@@ -169,6 +169,21 @@ ContractionPlan plan_contraction(const Labels& labels, const Layout& first, cons
   return best;
 }
 
+const ContractionPlan& ContractionPlans::of(const Labels& labels, const Layout& first,
+                                            const Layout& second, const MatmulKernels& kernels,
+                                            const std::optional<Layout>& c) {
+  const Ints none;
+  Ints key;
+  for (const Ints* part : {&labels.a, &labels.b, &labels.result, &first.sizes, &first.strides,
+                           &second.sizes, &second.strides, c ? &c->strides : &none}) {
+    key.insert(key.end(), part->begin(), part->end());
+    key.push_back(std::ssize(*part));
+  }
+  const auto [found, is_new] = plans_.try_emplace({&kernels, std::move(key)});
+  if (is_new) found->second = plan_contraction(labels, first, second, kernels, c);
+  return found->second;
+}
+
 std::optional<PackedPlan> plan_packed_contraction(const Labels& labels, const Layout& first,
                                                   const Layout& second,
                                                   const MatmulKernels& kernels, const Layout& c,

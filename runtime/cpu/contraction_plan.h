@@ -39,6 +39,16 @@ ContractionPlan plan_contraction(const Labels& labels, const Layout& first, cons
                                  const MatmulKernels& kernels, const std::optional<Layout>& c,
                                  int taps = 0);
 
+// Plans each kind of product once, since an unrolled model repeats a few of them many times.
+class ContractionPlans {
+ public:
+  const ContractionPlan& of(const Labels& labels, const Layout& first, const Layout& second,
+                            const MatmulKernels& kernels, const std::optional<Layout>& c);
+
+ private:
+  std::map<std::pair<const MatmulKernels*, Ints>, ContractionPlan> plans_;
+};
+
 // The same as panels, for a copy of b with its elements in `order`, where that fills whole panels.
 struct PackedPlan {
   ContractionPlan plan;

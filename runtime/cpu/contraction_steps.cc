@@ -26,13 +26,13 @@ std::optional<Array> multiply_by_kept_panels(const Lowered& op, size_t weights) 
 }
 
 Array multiply(const Lowered& op, const MatmulKernels& kernels) {
-  const auto plan_for = [&](const std::optional<Layout>& c) {
-    return plan_contraction(labels_of(op.node), op.x[0].layout, op.x[1].layout, kernels, c);
+  const auto plan_for = [&](const std::optional<Layout>& c) -> const ContractionPlan& {
+    return op.plans.of(labels_of(op.node), op.x[0].layout, op.x[1].layout, kernels, c);
   };
   const Ints sizes = op.node.shape().sizes();
-  const ContractionPlan free = plan_for(std::nullopt);
+  const ContractionPlan& free = plan_for(std::nullopt);
   if (const std::optional<Array>& destination = op.destinations[0]) {
-    if (const ContractionPlan direct = plan_for(destination->layout);
+    if (const ContractionPlan& direct = plan_for(destination->layout);
         direct.cycles <= free.cycles * 1.05) {
       emit_contraction(op, direct, *destination);
       return *destination;

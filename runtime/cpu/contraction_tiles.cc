@@ -8,6 +8,9 @@ namespace {
 
 constexpr int64_t kRowBlockBytes = 160 << 10;  // Of a, reread from the second-level cache.
 
+// Most work starts at the beginning, and a tiny product takes little longer than a division.
+int64_t quotient(int64_t a, int64_t b) { return a < b ? 0 : a / b; }
+
 Layout without_run(Layout layout) {
   layout.sizes.back() = 1;
   return layout;
@@ -71,19 +74,20 @@ class Contraction {
     const int64_t shared = overlaps_ ? 1 : strips_;
     frame.share(std::ssize(c_.batches) * row_blocks_ * shared, cycles_,
                 [&](int64_t begin, int64_t end, int thread) {
-                  for (int64_t block = begin / shared; block * shared < end; ++block) {
-                    const int64_t batch = block / row_blocks_,
-                                  row = block % row_blocks_ * block_rows_;
-                    const auto matrix = [&](const Matrices& x) {
-                      return frame.at(x.address) + x.batches[batch] * size_;
-                    };
-                    Block at{matrix(a_),
-                             matrix(b_),
-                             matrix(c_),
-                             d_ ? matrix(*d_) : nullptr,
+                  const auto start = [&](const Matrices& x) { return frame.at(x.address); };
+                  std::byte *const a = start(a_), *const b = start(b_), *const c = start(c_),
+                                   *const d = d_ ? start(*d_) : nullptr;
+                  int64_t block = quotient(begin, shared), batch = quotient(block, row_blocks_),
+                          row_block = block - batch * row_blocks_;
+                  for (; block * shared < end; ++block) {
+                    const bool is_last = row_block + 1 == row_blocks_;
+                    Block at{a + a_.batches[batch] * size_,
+                             b + b_.batches[batch] * size_,
+                             c + c_.batches[batch] * size_,
+                             d_ ? d + d_->batches[batch] * size_ : nullptr,
                              d_ ? &*d_ : &c_,
-                             row,
-                             tilings_[block % row_blocks_ + 1 == row_blocks_ ? 1 : 0],
+                             row_block * block_rows_,
+                             tilings_[is_last ? 1 : 0],
                              std::max<int64_t>(begin - block * shared, 0),
                              overlaps_ ? strips_ : std::min(end - block * shared, shared)};
                     for (size_t pass = 0; pass + 1 < passes_.size(); ++pass) {
@@ -91,6 +95,8 @@ class Contraction {
                       at.d = at.c;
                       at.addend = &c_;
                     }
+                    batch += is_last ? 1 : 0;
+                    row_block = is_last ? 0 : row_block + 1;
                   }
                 });
     return absl::OkStatus();
@@ -179,8 +185,8 @@ class Contraction {
       job.a_rows = packed_a_rows_.data();
       job.a_depth = packed_a_depth_.data();
     }
-    int64_t run = at.first_strip / std::ssize(panels_);
-    const Panel* panel = &panels_[at.first_strip % std::ssize(panels_)];
+    int64_t run = quotient(at.first_strip, std::ssize(panels_));
+    const Panel* panel = &panels_[at.first_strip - run * std::ssize(panels_)];
     for (int64_t strip = at.first_strip; strip < at.end_strip; ++strip) {
       const auto start = [&](const Matrices& x) {
         return (x.columns[run] + panel->first * x.step) * size_;

@@ -1,4 +1,5 @@
 // Turns the region of a fused node into a loop.
+#include "absl/strings/str_cat.h"
 #include "lazygrad/graph/build.h"
 #include "lazygrad/graph/leaves.h"
 #include "lazygrad/graph/value_map.h"
@@ -10,31 +11,53 @@ namespace lazygrad::cpu {
 namespace {
 
 struct Selected {
-  InstructionKernel kernel;
+  InstructionKernel kernel = nullptr;
   Values operands;
 };
 
-// One kernel for a node and the node of an operand, where there is one: each pass over a tile
-// costs about as much as the arithmetic in it.
+// A node and those of its operands that one kernel might compute with it.
+struct Tree {
+  std::string name;
+  Values operands;
+};
+
+std::vector<Tree> trees_at(const NodeData& node, ValueMap<int>& users, int depth) {
+  const Values& x = node.operands;
+  const std::string name(node.op->name);
+  std::vector<Tree> trees, inner_trees[2];
+  for (size_t i = 0; i < std::min<size_t>(x.size(), 2) && depth > 0; ++i) {
+    const NodeData& inner = *x[i].node;
+    const bool is_cheap_to_repeat = node.is("where") || users[x[i]] == 1;
+    if (inner.operands.size() != 2 || inner.operands[0].dtype() != x.back().dtype() ||
+        !is_cheap_to_repeat || inner.shape() != node.shape())
+      continue;
+    const bool is_first = i == 0 || node.is("add") || node.is("multiply");
+    inner_trees[i] = trees_at(inner, users, depth - 1);
+    for (const Tree& tree : inner_trees[i])
+      trees.push_back({absl::StrCat(name, is_first ? "(" : "(,", tree.name, ")"),
+                       joined(joined(tree.operands, part_of(x, 0, i)), part_of(x, i + 1))});
+  }
+  if (x.size() == 2 && !inner_trees[0].empty() && !inner_trees[1].empty()) {
+    const Tree &a = inner_trees[0].back(), &b = inner_trees[1].back();
+    trees.push_back(
+        {absl::StrCat(name, "(", a.name, ",", b.name, ")"), joined(a.operands, b.operands)});
+  }
+  trees.push_back({name, x});
+  return trees;
+}
+
+// The kernel that does most at once: each pass over a tile costs about as much as the arithmetic in
+// it.
 Selected select_kernel(const NodeData& node, ValueMap<int>& users) {
   const Values& x = node.operands;
   if (node.is("cast")) return {find_cast(x[0].dtype(), node.dtype()), x};
-  const DType dtype = x.back().dtype();
-  for (size_t i = 0; i < std::min<size_t>(x.size(), 2); ++i) {
-    const NodeData& inner = *x[i].node;
-    const bool is_cheap_to_repeat = node.is("where") || users[x[i]] == 1;
-    if (inner.operands.size() != 2 || inner.operands[0].dtype() != dtype || !is_cheap_to_repeat ||
-        inner.shape() != node.shape()) {
-      continue;
-    }
-    const bool is_first = i == 0 || node.is("add") || node.is("multiply");
-    const std::string name =
-        std::string(node.op->name).append(is_first ? "(" : "(,").append(inner.op->name).append(")");
-    if (const InstructionKernel both = find_vector_kernel(name, dtype)) {
-      return {both, joined(joined(inner.operands, part_of(x, 0, i)), part_of(x, i + 1))};
-    }
+  Selected best;
+  for (Tree& tree : trees_at(node, users, 2)) {
+    if (tree.operands.size() <= best.operands.size()) continue;
+    if (const InstructionKernel kernel = find_kernel(tree.name, x.back().dtype()))
+      best = {kernel, std::move(tree.operands)};
   }
-  return {find_kernel(node.op->name, dtype), x};
+  return best;
 }
 
 AxisSet flat_axes(const Shape& shape, int rank) {
@@ -93,7 +116,8 @@ Arrays lower_fused(const Lowered& op) {
   for (const Value& result : region.results) selected[result.node.get()];
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     if ((*node)->operands.empty() || !selected.contains(node->get())) continue;
-    Selected choice = select_kernel(**node, users);
+    Selected choice = (*node)->is("random_unit") ? Selected{nullptr, (*node)->operands}
+                                                 : select_kernel(**node, users);
     for (const Value& operand : choice.operands) selected[operand.node.get()];
     selected[node->get()] = std::move(choice);
   }
@@ -104,15 +128,16 @@ Arrays lower_fused(const Lowered& op) {
   for (size_t i = 0; i < region.parameters.size(); ++i) {
     const Tensor* constant = constant_of(op.node.operands[i]);
     term_of[region.parameters[i].node.get()] = constant != nullptr && constant->size() == 1
-                                                   ? loop.add({.kind = Term::Kind::constant,
-                                                               .dtype = constant->dtype(),
-                                                               .flat = flat_axes({}, rank),
-                                                               .value = *constant})
+                                                   ? loop.constant(*constant)
                                                    : loop.load(op.x[i]);
   }
   for (const NodePtr& node : nodes) {
     if (node->operands.empty() || !selected.contains(node.get())) continue;
     const auto& [kernel, operands] = selected[node.get()];
+    if (node->is("random_unit")) {
+      term_of[node.get()] = loop.draw(*node, op.x[term_of[operands[0].node.get()]]);
+      continue;
+    }
     Term term{.kind = is_reduction(*node) ? Term::Kind::reduce : Term::Kind::map,
               .dtype = node->dtype(),
               .flat = flat_axes(node->shape(), rank),

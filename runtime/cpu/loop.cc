@@ -8,9 +8,9 @@
 namespace lazygrad::cpu {
 namespace {
 
-// A tile of each value in use should fit in the first-level cache, and yet be large enough to hide
-// an instruction's overhead.
-constexpr int64_t kCacheBytes = 32768, kLeastTileBytes = 2048, kMostTileBytes = 8192;
+// A tile of each value in use should stay near the core, and yet be large enough to hide an
+// instruction's overhead. These count vectors.
+constexpr int64_t kCachedVectors = 1024, kLeastVectors = 64, kMostVectors = 256;
 constexpr int64_t kPrefetchFromElements = 1 << 16;
 // A reduction over more than a tile leaves partial results, at most one for this many elements.
 constexpr int64_t kLeastReduced = 8;
@@ -18,7 +18,8 @@ constexpr int64_t kLeastReduced = 8;
 std::vector<Array*> arrays_of(Loop& loop) {
   std::vector<Array*> arrays;
   for (Term& term : loop.terms) {
-    if (term.kind == Term::Kind::load) arrays.push_back(&term.array);
+    if (term.kind == Term::Kind::load || term.kind == Term::Kind::draw)
+      arrays.push_back(&term.array);
   }
   for (Store& store : loop.stores) arrays.push_back(&store.array);
   return arrays;
@@ -90,8 +91,9 @@ Ints tile_extents(Loop& loop) {
   for (const Term& term : loop.terms)
     widest = std::max(widest, is_float(term.dtype) ? size_of(term.dtype) : 0);
   const int64_t in_use = std::ssize(arrays_of(loop)) + 2;
+  const int64_t vector_bytes = std::max<int64_t>(find_matmul_kernels(DType::f32).lanes * 4, 32);
   const int64_t budget =
-      std::clamp<int64_t>(kCacheBytes / in_use, kLeastTileBytes, kMostTileBytes) / widest;
+      std::clamp(kCachedVectors / in_use, kLeastVectors, kMostVectors) * vector_bytes / widest;
   if (product(loop.sizes) <= budget * 3 / 2) return loop.sizes;
   Ints extents = least_extents(loop);
   for (size_t axis = extents.size(); axis-- > 0;) {
@@ -192,19 +194,45 @@ std::vector<Loop> split_reductions(ProgramBuilder& program, Loop& loop, const In
   return finishers;
 }
 
+// Draws come in runs, so a loop whose tiles cut across those loads them from an array.
+void draw_ahead(ProgramBuilder& program, Loop& loop, const Ints& extents) {
+  for (Term& term : loop.terms) {
+    if (term.kind != Term::Kind::draw || Layout{extents, term.array.layout.strides}.is_dense())
+      continue;
+    Loop all{{product(loop.sizes)}};
+    const Array draws = program.temporary(term.dtype, all.sizes);
+    Term draw = term;
+    draw.array.layout = {all.sizes, {1}, term.array.layout.offset};
+    draw.operands = {all.constant(loop.terms[term.operands[0]].value),
+                     all.constant(loop.terms[term.operands[1]].value),
+                     all.load(term.array.with({{}, {}, term.array.layout.offset}))};
+    all.store(all.add(std::move(draw)), draws);
+    emit_loop(program, std::move(all), "random");
+    term = {.kind = Term::Kind::load,
+            .dtype = draws.dtype,
+            .array = draws.with({loop.sizes, term.array.layout.strides})};
+  }
+}
+
 // While a tile is computed from the cache, memory would stand idle. So each map fetches one array's
 // next tile as it goes, where that is a contiguous stretch.
 void prefetch_next_tile(const std::vector<Array>& arrays, const Ints& extents, const Ints& steps,
                         TileCode& code) {
-  auto map = code.instructions.begin();
-  for (size_t i = 0; i < steps.size(); ++i) {
-    const int64_t block = kBlock * size_of(arrays[i].dtype), blocks = product(extents) / kBlock;
-    if (!Layout{extents, arrays[i].layout.strides}.is_dense()) continue;
-    map = std::find_if(map, code.instructions.end(), [&](const Instruction& x) {
-      return x.is_map && x.rows * x.columns >= blocks;
-    });
-    if (map == code.instructions.end()) return;
-    map++->ahead = {kFirstArrayBase + static_cast<int64_t>(i), steps[i], 0, block};
+  const int64_t blocks = product(extents) / kBlock;
+  std::vector<Instruction*> maps;
+  for (Instruction& x : code.instructions) {
+    if (x.is_map && x.rows * x.columns >= blocks) maps.push_back(&x);
+  }
+  Ints fetched = count_up(0, std::ssize(steps));
+  std::erase_if(fetched, [&](int64_t i) {
+    return !is_float(arrays[i].dtype) || !Layout{extents, arrays[i].layout.strides}.is_dense();
+  });
+  if (fetched.empty()) return;
+  const int64_t sharing = std::clamp<int64_t>(std::ssize(maps) / std::ssize(fetched), 1, 2);
+  for (int64_t n = 0; n < std::min(std::ssize(maps), sharing * std::ssize(fetched)); ++n) {
+    const int64_t i = fetched[n / sharing],
+                  step = divide_up(kBlock * size_of(arrays[i].dtype), sharing);
+    maps[n]->ahead = {kFirstArrayBase + i, steps[i] + n % sharing * step * blocks, 0, step};
   }
 }
 
@@ -224,6 +252,22 @@ size_t Loop::load(const Array& array) {
     if (axis < added || array.layout.sizes[axis - added] == 1) term.flat |= AxisSet{1} << axis;
   }
   return add(std::move(term));
+}
+
+size_t Loop::constant(const Tensor& value) {
+  const AxisSet all = (AxisSet{1} << sizes.size()) - 1;
+  return add({.kind = Term::Kind::constant, .dtype = value.dtype(), .flat = all, .value = value});
+}
+
+size_t Loop::draw(const NodeData& random, const Array& run) {
+  Layout places = Layout::dense(sizes);
+  places.offset = run.layout.offset;
+  return add({.kind = Term::Kind::draw,
+              .dtype = random.dtype(),
+              .array = run.with(places),
+              .kernel = find_random_kernel(random.dtype()),
+              .operands = {constant(Tensor::scalar(random.get("seed"))),
+                           constant(Tensor::scalar(random.get("stream"))), load(run)}});
 }
 
 void Loop::store(size_t term, const Array& array) {
@@ -251,6 +295,7 @@ void emit_loop(ProgramBuilder& program, Loop loop, std::string_view name) {
   if (product(loop.sizes) == 0) return;
   simplify_axes(loop);
   const Ints extents = tile_extents(loop);
+  draw_ahead(program, loop, extents);
   const size_t first_store = arrays_of(loop).size() - loop.stores.size();
   std::vector<Loop> finishers = split_reductions(program, loop, extents);
   std::vector<Array> arrays;
@@ -276,7 +321,8 @@ void emit_loop(ProgramBuilder& program, Loop loop, std::string_view name) {
   for (const Ints& variant : variants) codes.push_back(compile_tile(loop, variant));
   if (product(loop.sizes) * std::ssize(arrays) > kPrefetchFromElements) {
     for (TileCode& code : codes)
-      prefetch_next_tile(arrays, extents, axes.empty() ? Ints() : axes[0].steps, code);
+      prefetch_next_tile(arrays, extents,
+                         axes.empty() ? Ints() : part_of(axes[0].steps, 0, first_store), code);
   }
   const int64_t cycles = product(loop.sizes) * std::ssize(loop.terms) / 6;
   Tiles tiles({arrays.begin(), arrays.end()}, std::move(axes), std::move(codes), cycles);

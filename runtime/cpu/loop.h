@@ -11,11 +11,11 @@ using AxisSet = uint64_t;
 inline bool has_axis(AxisSet axes, int64_t axis) { return (axes >> axis & 1) != 0; }
 
 struct Term {
-  enum class Kind { load, constant, map, reduce };
+  enum class Kind { load, constant, draw, map, reduce };
   Kind kind;
   DType dtype;
   AxisSet flat = 0;   // The loop's axes that this value does not have.
-  Array array = {};   // A load's, with the loop's rank.
+  Array array = {};   // A load's, or where draws would lie. It has the loop's rank.
   Tensor value = {};  // A constant's, which is one element.
   InstructionKernel kernel = nullptr;
   std::vector<size_t> operands = {};  // Earlier terms.
@@ -33,6 +33,9 @@ struct Loop {
 
   size_t add(Term term);
   size_t load(const Array& array);  // Broadcasts it.
+  size_t constant(const Tensor& value);
+  // The draws of a random_unit with the loop's sizes, in the run whose count is at `run`.
+  size_t draw(const NodeData& random, const Array& run);
   void store(size_t term, const Array& array);
   // The axes, outermost first, in the order that most of the data has.
   Ints best_order() const;

@@ -159,7 +159,7 @@ class Lowering {
   }
 
   void lower_node(const NodeData& node, const Values& values) {
-    Lowered op{program_, part_, node};
+    Lowered op{program_, plans_, part_, node};
     ValueMap<int> uses;
     for (const Value& operand : node.operands) ++uses[owner_of(operand)];
     for (const Value& operand : node.operands) {
@@ -211,6 +211,7 @@ class Lowering {
   const Part& part_;
   const Values &parameters_, &results_;
   ProgramBuilder& program_;
+  ContractionPlans plans_;
   std::vector<NodePtr> order_;
   NodeMap<int64_t> position_;
   ValueMap<int64_t> last_use_;  // Of the memory that a value owns.

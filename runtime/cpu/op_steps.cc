@@ -1,10 +1,9 @@
-// The steps of the ops that neither fuse nor contract.
+// The steps of the ops that do not fuse, contract or index.
 #include <cmath>
 #include <cstring>
 #include <numeric>
 
 #include "lazygrad/graph/build.h"
-#include "lazygrad/graph/element.h"
 #include "lazygrad/graph/evaluate.h"
 #include "lazygrad/graph/memory.h"
 #include "lazygrad/ops/dropout_bits.h"
@@ -25,23 +24,6 @@ absl::Status share_elements(const Frame& frame, int64_t count, int64_t cycles_ea
   return absl::OkStatus();
 }
 
-// Once a step finds that it must fail, the reference kernel says why.
-class Explainer {
- public:
-  explicit Explainer(const Lowered& op) : node_(op.program.node), operands_(op.x) {}
-
-  absl::Status operator()(const Frame& frame) const {
-    std::vector<Tensor> tensors;
-    for (const Array& x : operands_)
-      tensors.push_back(Tensor::over(x.layout.sizes, x.dtype, frame.at(x), x.layout.strides));
-    return evaluate(*node_, tensors).status();
-  }
-
- private:
-  NodePtr node_;
-  Arrays operands_;
-};
-
 Arrays lower_check(const Lowered& op) {
   const Array holds = in_order(op.program, op.x[1], memory_order(op.x[1].layout));
   op.program.emit("check", joined(op.x, {holds}),
@@ -51,98 +33,6 @@ Arrays lower_check(const Lowered& op) {
                                                                              : explain(frame);
                   });
   return {op.x[0]};
-}
-
-// The rows that gather reads and index_add adds to.
-struct Rows {
-  explicit Rows(const Lowered& op) : sizes(op.node), indices(op.dense_operand(1)), explain(op) {}
-
-  absl::Status check(const Frame& frame) const {
-    const int64_t* const values = frame.at<int64_t>(indices);
-    const int64_t count = sizes.outer / sizes.outer_per_batch * sizes.picks;
-    int64_t signs = 0;  // No branch, so that it runs in vectors.
-    const int64_t size = sizes.size;
-#pragma omp simd reduction(| : signs)
-    for (int64_t i = 0; i < count; ++i) signs |= (values[i] + size) | (size - 1 - values[i]);
-    return signs >= 0 ? absl::OkStatus() : explain(frame);
-  }
-
-  // Calls f(offset in x, offset in the gathered array) for the gathered rows from begin to end.
-  template <class F>
-  void for_each(const Frame& frame, int64_t begin, int64_t end, F f) const {
-    const auto [size, inner, picks] = std::tuple(sizes.size, sizes.inner, sizes.picks);
-    const int64_t* const all = frame.at<int64_t>(indices);
-    const int64_t sharing = sizes.outer_per_batch;
-    for (int64_t outer = begin / picks, row = begin; row < end; ++outer) {
-      const int64_t* const values = sharing == 1 ? all : all + (outer / sharing - outer) * picks;
-      for (const int64_t stop = std::min(end, (outer + 1) * picks); row < stop; ++row) {
-        f((outer * size + values[row] + (values[row] < 0 ? size : 0)) * inner, row * inner);
-      }
-    }
-  }
-
-  GatherSizes sizes;
-  Array indices;
-  Explainer explain;
-};
-
-Arrays lower_gather(const Lowered& op) {
-  const Array x = op.dense_operand(0), y = op.dense_result();
-  const Rows rows(op);
-  const Step step = visit_width(x.dtype, [&]<class T>(T) -> Step {
-    return [rows, x = Address(x), y = Address(y)](const Frame& frame) {
-      LG_RETURN_IF_ERROR(rows.check(frame));
-      const int64_t inner = rows.sizes.inner, count = rows.sizes.outer * rows.sizes.picks;
-      frame.share(count, count * (4 + inner / 4),
-                  [&, in = frame.at<T>(x), out = frame.at<T>(y)](int64_t begin, int64_t end, int) {
-                    if (inner == 1)
-                      return rows.for_each(frame, begin, end, [=](int64_t from, int64_t to) {
-                        std::memcpy(out + to, in + from, sizeof(T));
-                      });
-                    rows.for_each(frame, begin, end, [=](int64_t from, int64_t to) {
-                      std::memcpy(out + to, in + from, inner * sizeof(T));
-                    });
-                  });
-      return absl::OkStatus();
-    };
-  });
-  op.program.emit("gather", joined(op.x, {x, rows.indices, y}), step);
-  return {y};
-}
-
-template <class T>
-Arrays lower_index_add(const Lowered& op) {
-  const Array updates = op.dense_operand(2), y = op.dense_result();
-  const Rows rows(op);
-  emit_copy(op.program, op.x[0], y);
-  const InstructionKernel add = find_kernel("add", y.dtype);
-  op.program.emit(
-      "scatter", joined(op.x, {updates, rows.indices, y}),
-      [rows, add, updates = Address(updates), y = Address(y)](const Frame& frame) {
-        LG_RETURN_IF_ERROR(rows.check(frame));
-        const auto [outer, inner, picks] =
-            std::tuple(rows.sizes.outer, rows.sizes.inner, rows.sizes.picks);
-        constexpr int64_t block = kBlock * sizeof(T);
-        const Instruction blocks{
-            .columns = inner / kBlock, .out = {0}, .in = {{{0, 0, 0, block}, {1, 0, 0, block}}}};
-        // Only different outer places may go to different threads: indices can repeat.
-        frame.share(
-            outer, outer * picks * (4 + inner / 4),
-            [&, in = frame.at<T>(updates), out = frame.at<T>(y)](int64_t begin, int64_t end, int) {
-              if (inner == 1)
-                return rows.for_each(frame, begin * picks, end * picks,
-                                     [=](int64_t to, int64_t from) { out[to] += in[from]; });
-              rows.for_each(frame, begin * picks, end * picks, [&](int64_t to, int64_t from) {
-                std::byte* const bases[] = {reinterpret_cast<std::byte*>(out + to),
-                                            reinterpret_cast<std::byte*>(in + from)};
-                if (blocks.columns > 0) add(blocks, bases);
-                for (int64_t j = blocks.columns * kBlock; j < inner; ++j)
-                  out[to + j] += in[from + j];
-              });
-            });
-        return absl::OkStatus();
-      });
-  return {y};
 }
 
 // Floats run in f64, or a long sum would stall.
@@ -192,26 +82,29 @@ Arrays lower_arange(const Lowered& op) {
   return {y};
 }
 
+// Under vmap, with a run count for each row. Other draws are part of a loop.
 Arrays lower_random(const Lowered& op) {
   const Array runs = op.dense_operand(0), y = op.dense_result();
-  const RandomStream stream{static_cast<uint64_t>(op.node.get("seed")),
-                            static_cast<uint32_t>(op.node.get("stream"))};
+  const std::array key = {op.node.get("seed"), op.node.get("stream")};
   const int64_t count = op.node.get<Shape>("shape").count().size(),
                 bytes = count * size_of(y.dtype);
-  op.program.emit("random", {runs, y},
-                  [=, draw = find_random_kernel(y.dtype), batch = runs.layout.count(),
-                   runs = Address(runs), y = Address(y)](const Frame& frame) {
-                    const int64_t chunks = divide_up(count, kChunk);
-                    frame.share(
-                        batch * chunks, batch * bytes / 3, [&](int64_t begin, int64_t end, int) {
-                          for (int64_t i = begin; i < end; ++i) {
-                            const int64_t row = i / chunks, first = i % chunks * kChunk;
-                            draw({stream.seed, stream.stream, frame.at<uint64_t>(runs)[row]}, first,
-                                 std::min(first + kChunk, count), frame.at(y) + row * bytes);
-                          }
-                        });
-                    return absl::OkStatus();
-                  });
+  const Instruction draw{.run = find_random_kernel(y.dtype),
+                         .columns = count,
+                         .out = {2},
+                         .in = {{{0}, {0, sizeof(int64_t)}, {1}, {1}}}};
+  op.program.emit(
+      "random", {runs, y},
+      [=, rows = runs.layout.count(), runs = Address(runs), y = Address(y)](const Frame& frame) {
+        frame.share(rows, rows * bytes / 3, [&, key = key](int64_t begin, int64_t end, int) {
+          for (int64_t row = begin; row < end; ++row) {
+            std::byte* const bases[] = {
+                reinterpret_cast<std::byte*>(const_cast<int64_t*>(key.data())),
+                frame.at(runs) + row * sizeof(int64_t), frame.at(y) + row * bytes};
+            draw.run(draw, bases);
+          }
+        });
+        return absl::OkStatus();
+      });
   return {y};
 }
 
@@ -304,7 +197,6 @@ Arrays lower_fold(const Lowered& op) {
 
 template <class T>
 Lower find_typed(const NodeData& node) {
-  if (node.is("index_add")) return lower_index_add<T>;
   if (node.is("cumsum")) return lower_running<T, std::plus<>>;
   if (node.is("cumprod")) return lower_running<T, std::multiplies<>>;
   return nullptr;
@@ -315,6 +207,13 @@ Lower find_typed(const NodeData& node) {
 Array Lowered::dense_result(size_t i) const {
   if (destinations[i] && destinations[i]->layout.is_dense()) return *destinations[i];
   return program.temporary(node.results[i].dtype, node.results[i].shape.sizes());
+}
+
+absl::Status Explainer::operator()(const Frame& frame) const {
+  std::vector<Tensor> tensors;
+  for (const Array& x : operands_)
+    tensors.push_back(Tensor::over(x.layout.sizes, x.dtype, frame.at(x), x.layout.strides));
+  return evaluate(*node_, tensors).status();
 }
 
 Lower find_lowering(const NodeData& node) {
@@ -330,6 +229,7 @@ Lower find_lowering(const NodeData& node) {
   if (node.is("dropout_bits")) return lower_dropout_bits;
   if (node.is("concat") || node.is("unslice")) return lower_placements;
   if (node.is("fold_windows")) return lower_fold;
+  if (node.is("index_add") && (is_float(dtype) || dtype == DType::i64)) return lower_index_add;
   if (dtype == DType::f64) return find_typed<double>(node);
   if (dtype == DType::i64) return find_typed<int64_t>(node);
   return is_float(dtype) ? find_typed<float>(node) : nullptr;  // Half types are widened by then.

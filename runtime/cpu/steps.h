@@ -1,6 +1,7 @@
 // Turns each kind of node into steps.
 #pragma once
 
+#include "lazygrad/runtime/cpu/contraction_plan.h"
 #include "lazygrad/runtime/cpu/loop.h"
 
 namespace lazygrad::cpu {
@@ -9,6 +10,7 @@ namespace lazygrad::cpu {
 // asked for one copies the result there otherwise.
 struct Lowered {
   ProgramBuilder& program;
+  ContractionPlans& plans;
   const Part& part;
   const NodeData& node;
   std::vector<Array> x;
@@ -21,7 +23,20 @@ struct Lowered {
 using Arrays = std::vector<Array>;
 using Lower = Arrays (*)(const Lowered& op);
 
+// Once a step finds that it must fail, the reference kernel says why.
+class Explainer {
+ public:
+  explicit Explainer(const Lowered& op) : node_(op.program.node), operands_(op.x) {}
+  absl::Status operator()(const Frame& frame) const;
+
+ private:
+  NodePtr node_;
+  Arrays operands_;
+};
+
 Arrays lower_fused(const Lowered& op);
+Arrays lower_gather(const Lowered& op);
+Arrays lower_index_add(const Lowered& op);
 Arrays lower_contract(const Lowered& op);
 // A contraction on operands that have two bf16 values to an element, if mixed precision suits it.
 std::optional<Lowered> on_bf16_pairs(const Lowered& op);

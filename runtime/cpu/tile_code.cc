@@ -35,7 +35,8 @@ class TileCompiler {
     int64_t base = kFirstArrayBase;
     for (size_t i = 0; i < loop_.terms.size(); ++i) {
       const Term& term = loop_.terms[i];
-      if (term.kind == Term::Kind::load) places_[i] = place_in(term.array, base++, term);
+      if (term.kind == Term::Kind::load || term.kind == Term::Kind::draw)
+        places_[i] = place_in(term.array, base++, term);
       for (const size_t operand : term.operands) {
         if (loop_.terms[operand].kind == Term::Kind::load)
           last_read_[loop_.terms[operand].array.buffer] = i;
@@ -48,6 +49,7 @@ class TileCompiler {
     for (size_t i = 0; i < loop_.terms.size(); ++i) {
       const Term& term = loop_.terms[i];
       if (term.kind == Term::Kind::constant) places_[i] = add_constant(term);
+      if (term.kind == Term::Kind::draw) places_[i] = add_draws(i);
       if (term.kind == Term::Kind::map) places_[i] = add_map(i);
       if (term.kind == Term::Kind::reduce) places_[i] = add_reduction(term);
     }
@@ -126,8 +128,29 @@ class TileCompiler {
   // reuse it. `split_into` tells apart the views that cut the tile into rows.
   Place copy_of(size_t term, const Place& source, const Ints& extents, int64_t split_into = 0) {
     const auto [found, is_new] = copies_.try_emplace({term, split_into, extents});
-    if (is_new) add_copy(source, found->second = new_register(source.dtype, extents));
+    if (is_new) found->second = spread(source, extents);
     return found->second;
+  }
+
+  // Short rows copy slowly. So where they all hold the same, a few are made, and copied as one.
+  Place spread(const Place& source, const Ints& extents) {
+    const size_t axis =
+        std::ranges::find_if(extents, [](int64_t x) { return x > 1; }) - extents.begin();
+    Place few = source;
+    few.layout = source.layout.broadcast(extents);
+    if (axis + 1 >= extents.size() || few.layout.strides[axis] != 0 || extents[axis] < 3 * kBlock ||
+        extents.back() >= kBlock) {
+      Place all = new_register(source.dtype, extents);
+      add_copy(source, all);
+      return all;
+    }
+    few.layout.sizes[axis] = kBlock;
+    const Place first = spread(few, few.layout.sizes);
+    const int64_t length = first.layout.count();
+    Place all = new_register(source.dtype, {divide_up(extents[axis], kBlock), length});
+    add_copy({first.base, first.dtype, Layout::dense({length})}, all);
+    all.layout = Layout::dense(extents);
+    return all;
   }
 
   // The place as the walk's rows and columns, if it is evenly spaced that way.
@@ -189,6 +212,19 @@ class TileCompiler {
     Place result = direct ? *target : new_register(term.dtype, walk.extents);
     map.out = direct.value_or(stream(result, walk.columns, kBlock));
     code_.instructions.push_back(map);
+    return result;
+  }
+
+  Place add_draws(size_t index) {
+    const Term& term = loop_.terms[index];
+    Place result = new_register(term.dtype, extents_);
+    Instruction draw{.run = term.kernel,
+                     .columns = product(extents_),
+                     .out = stream(result, 0, 0),
+                     .is_map = true};
+    for (size_t i = 0; i < 4; ++i)
+      draw.in[i] = stream(places_[i < 3 ? term.operands[i] : index], 0, 0);
+    code_.instructions.push_back(draw);
     return result;
   }
 

@@ -36,13 +36,11 @@ Nodes detach_checks(const Graph& graph, const Values& roots, int16_t host) {
       checks.push_back(on_host(call.again(x)));
       return {x[0]};
     }
-    const int64_t size = x[0].shape()[node->axis()].size(), first_id = next_node_id(graph);
     if (stay.contains(node.get())) {
-      x[1] = gather(arange(graph, size), x[1]);
-      attribute_to(*node, {x[1]}, first_id, node->is_backward);
-      x[1] = on_host(x[1]);
+      x[1] = on_host(resolved_indices(*node, x[1]));
       return {call.again(x)};
     }
+    const int64_t size = x[0].shape()[node->axis()].size(), first_id = next_node_id(graph);
     const Node row = broadcast_to(Operand(0).as(graph, DType::u8), {size});
     checks.push_back(gather(row, x[1]));
     x[1] = minimum(maximum(where(x[1] < 0, x[1] + size, x[1]), 0), std::max<int64_t>(size - 1, 0));

@@ -84,6 +84,9 @@ class Grouping {
 
   Domain domain_of(const NodeData& node) const {
     if (is_reduction(node)) return {&node.operands[0].shape(), &node.get<Ints>("axes")};
+    if (node.is("random_unit") && node.operands[0].shape().rank() == 0 &&
+        node.shape().count().size() > 1)
+      return {&node.shape()};
     if (!node.op->elementwise) return {};
     for (const Value& operand : node.operands) {
       const Domain& domain = items_[index_of(operand)].domain;
@@ -128,15 +131,17 @@ class Grouping {
     if (is_fusible(source) && items_[source].domain.row == nullptr) unite(source, i);
   }
 
-  // Whether that group could compute node i, given its operands.
-  bool fits_in(size_t i, size_t group) const {
+  // Whether that group could compute node i, once it has `part` too.
+  bool fits_in(size_t i, size_t group, const absl::flat_hash_set<size_t>& part) const {
     const Item &item = items_[i], &label = items_[group];
     const auto is_reused = [&](const Ints* row) {
       return row == nullptr || (label.reused_row != nullptr && *row == *label.reused_row);
     };
     return !item.is_root && *item.domain.shape == *label.domain.shape &&
-           is_reused(item.domain.row) && std::ranges::all_of(item.operands, [&](size_t x) {
-             return items_[x].parent != group || is_reused(items_[x].domain.row);
+           (is_reduction(*order_[i]) || is_reused(item.domain.row)) &&
+           std::ranges::all_of(item.operands, [&](size_t x) {
+             return (items_[x].parent != group && !part.contains(x)) ||
+                    is_reused(items_[x].domain.row);
            });
   }
 
@@ -150,7 +155,7 @@ class Grouping {
               std::ranges::any_of(items_[x].users, is_in_earlier));
     };
     for (const size_t i : members) {
-      if (fits_in(i, earlier) && std::ranges::all_of(items_[i].operands, is_at_hand))
+      if (fits_in(i, earlier, part) && std::ranges::all_of(items_[i].operands, is_at_hand))
         part.insert(i);
     }
     return part;

@@ -71,7 +71,7 @@ Nodes detach_checks(const Graph& graph, const Values& roots, int16_t host);
 
 // The rest are for devices to run on their parts.
 
-// Computes half types in f32, and long scatters in f64, between casts.
+// Computes half types in f32, between casts.
 Nodes widen(const Graph& graph, const Values& roots);
 
 // Makes contract(a, b) + c one node, "contract_add", for kernels that add as they store.

@@ -27,17 +27,17 @@ Ints filtered(Ints labels, const Ints& set, bool are_among) {
   return labels;
 }
 
+bool overlap(const Ints& a, const Ints& b) { return !filtered(a, b, true).empty(); }
+
 Node rearranged(const Node& x, const Ints& from, Ints to) {
   for (int64_t& label : to) label = index_of(from, label);
   return std::ranges::is_sorted(to) ? x : permute(x, to);
 }
 
-// A product's operand, or its result.
+// A product's operand.
 struct Factor {
   Node x;
   Ints labels;
-
-  bool has_any(const Ints& set) const { return !filtered(labels, set, true).empty(); }
 };
 
 std::pair<Factor, Factor> factors_of(const NodeData& product, const Nodes& operands, int first) {
@@ -53,12 +53,8 @@ class Lookups {
       : table(lookup.x[0]),
         axes(part_of(labels, 0, lookup.x[1].rank())),
         row_({unused_label(product)}),
-        rows_(table.shape()[0].size()) {
-    // An index that is out of range fails here, and is named by its own place.
-    const int64_t first_id = next_node_id(lookup.graph);
-    indices_ = gather(arange(lookup.graph, rows_), lookup.x[1]);
-    attribute_to(lookup.node, {indices_}, first_id, lookup.node.is_backward);
-  }
+        rows_(table.shape()[0].size()),
+        indices_(resolved_indices(lookup.node, lookup.x[1])) {}
 
   // The labels of a value that has a table's rows in place of the indices' axes.
   Ints by_row(const Ints& labels) const { return joined(row_, filtered(labels, axes, false)); }
@@ -80,7 +76,7 @@ class Lookups {
   Node without_unused(const Node& rows) const {
     const Node uses =
         sum_into_rows(broadcast_to(number_like(rows, 1), indices_.shape()), indices_, rows_);
-    return where(equal(reshape(uses, Shape(Ints(rows.rank(), 1)).with(0, rows_)), 0), 0, rows);
+    return where(equal(reshape(uses, ones_but(rows.rank(), 0, rows_)), 0), 0, rows);
   }
 
   const Node table;
@@ -89,7 +85,7 @@ class Lookups {
  private:
   const Ints row_;
   const int64_t rows_;
-  Node indices_;
+  const Node indices_;
 };
 
 // Each of these gives an unset node where it does not apply.
@@ -98,18 +94,17 @@ Node project_gathered(const Call& c, int side) {
   const NodeData& lookup = *c.x[side].value().node;
   if (!is_worth_projecting(lookup, "gather")) return {};
   const auto [gathered, other] = factors_of(c.node, c.x, side);
-  const Factor result{{}, labels_of(c.node).result};
+  const Ints result = labels_of(c.node).result;
   const Lookups lookups({lookup, c.graph, to_nodes(c.graph, lookup.operands)}, c.node,
                         gathered.labels);
   const Ints table = lookups.by_row(gathered.labels);
-  if (!other.has_any(lookups.axes)) {
+  if (!overlap(other.labels, lookups.axes)) {
     return lookups.look_up(
-        contract(lookups.table, other.x, {table, other.labels, lookups.by_row(result.labels)}),
-        result.labels);
+        contract(lookups.table, other.x, {table, other.labels, lookups.by_row(result)}), result);
   }
-  if (result.has_any(lookups.axes)) return {};
+  if (overlap(result, lookups.axes)) return {};
   return contract(lookups.without_unused(lookups.table), lookups.sum_by_row(other),
-                  {table, lookups.by_row(other.labels), result.labels});
+                  {table, lookups.by_row(other.labels), result});
 }
 
 Node project_scattered(const Call& c, int side) {
@@ -117,7 +112,7 @@ Node project_scattered(const Call& c, int side) {
   const auto [terms, other] = factors_of(product, to_nodes(c.graph, product.operands), side);
   const Ints result = labels_of(product).result;
   const Lookups lookups(c, product, result);
-  if (other.has_any(lookups.axes)) return {};
+  if (overlap(other.labels, lookups.axes)) return {};
   return lookups.table + lookups.without_unused(contract(
                              lookups.sum_by_row(terms), other.x,
                              {lookups.by_row(terms.labels), other.labels, lookups.by_row(result)}));

@@ -62,6 +62,10 @@ Node simplify_arithmetic(const Call& c, const Nodes& x) {
     const std::optional<double> factor = scalar_constant(x[1 - i].value());
     if (factor) return operand_of(x[i]) * -*factor;
   }
+  if (c.node.is("negative") && maker(x[0]).is("multiply") && is_float(x[0].dtype())) {
+    const std::optional<double> factor = scalar_constant(maker(x[0]).operands[1]);
+    if (factor) return operand_of(x[0]) * -*factor;
+  }
   if (c.node.is("pow") && is(1, 2)) return x[0] * x[0];
   if (c.node.is("pow") && is(1, 3)) return x[0] * x[0] * x[0];
   if (c.node.is("pow") && is(1, -1) && is_float(x[0].dtype())) return 1 / x[0];

@@ -8,6 +8,7 @@
 #include "lazygrad/runtime/device.h"
 #include "lazygrad/runtime/flops.h"
 #include "lazygrad/runtime/passes/batch_axes.h"
+#include "lazygrad/runtime/passes/fixed_matrix.h"
 #include "lazygrad/runtime/passes/passes.h"
 
 namespace lazygrad {
@@ -16,6 +17,8 @@ namespace {
 // The least arithmetic of a slice: in all, for each node, and for each weight that it reads or
 // sums.
 constexpr double kLeastWork = 1e6, kWorkPerNode = 4000, kWorkPerWeight = 512;
+// Slices past the second help only machines with more cores, so they must cost the others less.
+constexpr double kWorkPerNodeOfMany = 40000;
 constexpr double kWorkPerCutElement = 200, kLeastShareOfWork = 0.9;
 constexpr int64_t kMostSlices = 256;
 // Convolutions run vectors along the batch, and a loop's products have only the batch for rows.
@@ -70,7 +73,9 @@ class Slicing {
     const double least_work =
         std::max({kLeastWork, kWorkPerNode * nodes, kWorkPerWeight * weights});
     const int64_t most =
-        std::min({static_cast<int64_t>(inside / least_work), batch / least_rows, kMostSlices});
+        std::min({static_cast<int64_t>(std::min(
+                      inside / least_work, std::max(inside / (kWorkPerNodeOfMany * nodes), 2.0))),
+                  batch / least_rows, kMostSlices});
     // Powers of two share out evenly between the usual numbers of threads.
     return possible_count(
         static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(most, 1))));
@@ -90,6 +95,8 @@ class Slicing {
     }
     const Rule resize = [&](const NodePtr& node, const Nodes& operands) -> Nodes {
       const int axis = axes_.of({node});
+      if (node->is("contract") && std::ranges::count(whole, node->operands[1]) > 0)
+        return with_matrix_laid_out({*node, graph_, operands}, 1);
       if (axis < 0 ||
           std::ranges::none_of(
               node->op->attributes, [](const AttributeSpec& a) { return a.name == kShape.name; }))

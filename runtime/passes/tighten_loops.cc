@@ -2,6 +2,7 @@
 #include "lazygrad/graph/value_map.h"
 #include "lazygrad/graph/walk.h"
 #include "lazygrad/ops/rules.h"
+#include "lazygrad/runtime/passes/fixed_matrix.h"
 #include "lazygrad/runtime/passes/passes.h"
 
 namespace lazygrad {
@@ -162,27 +163,6 @@ class Loop {
     return all;
   }
 
-  // A fixed matrix is laid out once the way that each step's product reads fastest.
-  Nodes contract_with_prepared(const NodeData& product, Nodes x, int fixed) {
-    Labels labels = labels_of(product);
-    Ints& own = fixed == 0 ? labels.a : labels.b;
-    const int64_t axis = labels.result.empty() ? -1 : index_of(own, labels.result.back());
-    if (axis < 0 || axis + 1 == std::ssize(own)) return {};
-    x[fixed] = prepared_.at(&product);
-    std::rotate(own.begin() + axis, own.begin() + axis + 1, own.end());
-    return {Call{product, graph_}.again(x, {{"a", labels.a}, {"b", labels.b}})};
-  }
-
-  void prepare_matrix(const NodeData& product, int fixed) {
-    const Labels labels = labels_of(product);
-    const int64_t axis = labels.result.empty()
-                             ? -1
-                             : index_of(fixed == 0 ? labels.a : labels.b, labels.result.back());
-    if (axis >= 0)
-      prepared_[&product] =
-          move_axis(before_loop({product.operands[fixed]})[0], static_cast<int>(axis), -1);
-  }
-
   int fixed_operand(const NodeData& node) {
     if (!node.is("contract")) return -1;
     if (reach_of(node.operands[1]) == Reach::captures) return 1;
@@ -229,15 +209,14 @@ class Loop {
         streamed.push_back(value);
       } else {
         pending = joined(std::move(pending), node.operands);
-        if (const int operand = fixed_operand(node); operand >= 0) prepare_matrix(node, operand);
       }
     }
     const Nodes fixed_values = before_loop(fixed);
     const Nodes sequences =
         streamed.empty() ? Nodes{parts_.xs(operands_)[0]} : for_all_steps(streamed);
     const Rule use_prepared = [&](const NodePtr& node, const Nodes& x) {
-      return prepared_.contains(node.get()) ? contract_with_prepared(*node, x, fixed_operand(*node))
-                                            : Nodes();
+      const int operand = fixed_operand(*node);
+      return operand >= 0 ? with_matrix_laid_out({*node, graph_, x}, operand) : Nodes();
     };
     const auto body = [&](const Nodes& carry, const Nodes& xs) {
       const Nodes values =
@@ -266,7 +245,6 @@ class Loop {
   NodeMap<Reach> reach_;
   ValueMap<int> users_;
   ValueMap<size_t> recorded_;
-  NodeMap<Node> prepared_;
 };
 
 }  // namespace

@@ -26,6 +26,21 @@ TEST(Numerics, N1_LongScattersDoNotDrift) {
   const Graph g;
   const Node tenths = g.variable("tenths", full(g, {1 << 20}, 0.1));
   EXPECT_VALUES(index_add(zeros(g, {1}), cast(tenths, DType::i64), tenths), {104857.6});
+  // One row of a large table gets all the updates, as a padding token does.
+  const Node rows = reshape(slice(tenths, 0, 0, 10000 * 19), {10000, 19});
+  const Node sums = index_add(ones(g, {20000, 19}), cast(select(rows, 1, 0), DType::i64) - 1, rows);
+  EXPECT_VALUES(slice(select(sums, 1, -1), 0, -2, kToEnd), {1, 1001}, {5e-6});
+}
+
+TEST(Numerics, N3_MomentsOfManyValuesKeepTheirDigitsInAnyOrder) {
+  const Graph g;
+  // The first sixteenth is 40016 and the rest 40000, so a sample from the front is as bad as can
+  // be.
+  const Node x = g.variable("x", where(arange(g, 1 << 16) < 1 << 12, 40016.0, 40000.0));
+  const auto [mean, spread] = moments(x, 0);
+  EXPECT_VALUES(stack({mean, spread}), {40001, 15});
+  EXPECT_VALUES(moments(where(x > 40000, kInf, x), 0).mean, {kInf});
+  EXPECT_VALUES(moments(given(g, {1, -kInf}), 0).mean, {-kInf});
 }
 
 TEST(Numerics, N2_HalvesAccumulateInF32) {
@@ -81,10 +96,13 @@ TEST(Numerics, N7_ActivationsSaturate) {
 
 TEST(Numerics, N8_ANanComesThroughAtEveryPosition) {
   for_each_simd_target([] {
-    for (int64_t length = 1; length <= 67; ++length) {
+    for (int64_t i = 0; i < 2 * 67; ++i) {
+      const int64_t length = i / 2 + 1;
+      const bool optimize = i % 2 == 0;
       const Graph g;
       const Node x = g.variable("x", where(eye(g, length) > 0, kNaN, ones(g, {length, length})));
-      Session session = Session::create(g).value();
+      Session session =
+          Session::create(g, {.optimize = optimize, .reuse_buffers = optimize}).value();
       for (const Node& y : {relu(x), clip(x, 0, 2), maximum(x, 3), maximum(3, x), minimum(0, x)}) {
         EXPECT_TRUE(session.eval(reduce_all(equal(is_nan(y), is_nan(x)))).value().item<bool>())
             << length;
@@ -119,7 +137,9 @@ TEST(Numerics, N12_CastsSaturate) {
   const Graph g;
   EXPECT_VALUES(cast(given(g, {kNaN, kInf, -kInf, 3e9, -1.9}), DType::i32),
                 {0, INT_MAX, INT_MIN, INT_MAX, -1}, kExactly);
-  EXPECT_VALUES(cast(given(g, {-1, 300}), DType::u8), {0, 255});
+  for_each_simd_target([&] {
+    EXPECT_VALUES(cast(given(g, {-1, 300, kNaN, kInf, 254.9}), DType::u8), {0, 255, 0, 255, 254});
+  });
 }
 
 TEST(Numerics, X5_EmptyValues) {
@@ -217,6 +237,18 @@ TEST(LinearAlgebra, KnownValuesAndFailures) {
   EXPECT_VALUES(stack({log_determinant(a), log_determinant(singular)}), {std::log(36), -kInf});
   EXPECT_ERROR(failure_of(cholesky(-a)), "not positive definite");
   EXPECT_ERROR(failure_of(inverse(singular)), "singular");
+}
+
+// The matrix min(i, j) + 1 is a lower triangle of ones times its transpose.
+TEST(LinearAlgebra, EachSmallSize) {
+  for (int n = 1; n <= 6; ++n) {
+    const Graph g;
+    const Node lower = g.variable("lower", tril(ones(g, {n, n}))),
+               a = matmul(lower, transpose(lower));
+    EXPECT_VALUES(reduce_max(abs(cholesky(a) - lower)), {0});
+    EXPECT_VALUES(log_determinant(a * 2), {n * std::log(2)});
+    EXPECT_VALUES(solve(flip(a, 0), matmul(flip(a, 0), ones(g, {n, 2}))), Reals(2 * n, 1));
+  }
 }
 
 TEST(Numerics, LongSortsAreStableAndPutNanLast) {

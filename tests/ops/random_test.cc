@@ -70,13 +70,15 @@ TEST(Dropout, R1_R2_AtTheEndsOfItsRange) {
 TEST(Dropout, R3_KeepsHalfAndDrawsAnewInEachStep) {
   const Graph g;
   g.add_entry("step", {.outputs = {{"y", dropout(ones(g, {10000}), 0.5)}}, .mode = kTraining});
-  Session session = Session::create(g).value();
-  const Reals a = session.run("step").value()["y"].to_vector<double>(),
-              b = session.run("step").value()["y"].to_vector<double>();
-  EXPECT_NEAR(std::count(a.begin(), a.end(), 2), 5000, 250);
-  EXPECT_EQ(std::count(a.begin(), a.end(), 2) + std::count(a.begin(), a.end(), 0), 10000);
-  EXPECT_NEAR(std::inner_product(a.begin(), a.end(), b.begin(), 0, std::plus(), std::equal_to()),
-              5000, 250);
+  for (const SessionOptions& engine : all_engines()) {
+    Session session = Session::create(g, engine).value();
+    const Reals a = session.run("step").value()["y"].to_vector<double>(),
+                b = session.run("step").value()["y"].to_vector<double>();
+    EXPECT_NEAR(std::count(a.begin(), a.end(), 2), 5000, 250);
+    EXPECT_EQ(std::count(a.begin(), a.end(), 2) + std::count(a.begin(), a.end(), 0), 10000);
+    EXPECT_NEAR(std::inner_product(a.begin(), a.end(), b.begin(), 0, std::plus(), std::equal_to()),
+                5000, 250);
+  }
 }
 
 TEST(Dropout, R4_R7_TheMaskDependsOnlyOnSeedStreamAndStep) {

@@ -96,6 +96,15 @@ TEST_P(RandomShapes, BroadcastsAndReductions) {
   expect_right_and_repeatable(with_slopes(concat({y, a}, static_cast<int>(engine() % 3)), {a, b}));
 }
 
+// Tiles may start in the middle of a block of draws, or cut across their order.
+TEST_P(RandomShapes, DrawsWithinLoops) {
+  const Node x = operand({pick({1, 7, 300}), pick({3, 37, 201})});
+  g.set_default_dtype(x.dtype());
+  const int axis = static_cast<int>(engine() % 2);
+  expect_right_and_repeatable(
+      {softmax(dropout(x, 0.3), axis), reduce_sum(random_uniform(g, x.shape()) * x, axis)});
+}
+
 INSTANTIATE_TEST_SUITE_P(Seeds, RandomShapes, testing::Range(0, 40));
 
 TEST(Threads, X1_GiveTheSameBits) {

@@ -169,24 +169,27 @@ TEST_F(Classifier, ABoundEntryRereadsItsFeedsAndOutlivesItsSession) {
 TEST_F(Classifier, X2_ThreadsShareOneSession) {
   const Node a = g.variable("a", zeros(g, {5000})), b = g.variable("b", zeros(g, {5000}));
   g.add_entry("count", {.updates = {{a, a + 1}, {b, b + 1}}});
-  Session session = Session::create(g).value(), serial = Session::create(g).value();
-  std::vector<Tensors> found(8);
-  {
-    std::vector<std::jthread> threads;
-    threads.reserve(8);
-    for (int i = 0; i < 8; ++i) {
-      threads.emplace_back([&, i] {
-        found[i] = session.run("predict", batch(1 + 3000 * i)).value();
-        for (int step = 0; step < 25; ++step) {
-          EXPECT_OK(session.run("count"));
-          EXPECT_FALSE(session.eval(reduce_any(a - b)).value().item<bool>());
-        }
-      });
+  for (const SessionOptions& engine : all_engines()) {
+    Session session = Session::create(g, engine).value(),
+            serial = Session::create(g, engine).value();
+    std::vector<Tensors> found(8);
+    {
+      std::vector<std::jthread> threads;
+      threads.reserve(8);
+      for (int i = 0; i < 8; ++i) {
+        threads.emplace_back([&, i] {
+          found[i] = session.run("predict", batch(1 + 3000 * i)).value();
+          for (int step = 0; step < 25; ++step) {
+            EXPECT_OK(session.run("count"));
+            EXPECT_FALSE(session.eval(reduce_any(a - b)).value().item<bool>());
+          }
+        });
+      }
     }
+    for (int i = 0; i < 8; ++i)
+      EXPECT_TRUE(has_same_bits(found[i], serial.run("predict", batch(1 + 3000 * i)).value()));
+    EXPECT_TRUE(is_near(session.variables().value()["a"], Reals(5000, 200)));
   }
-  for (int i = 0; i < 8; ++i)
-    EXPECT_TRUE(has_same_bits(found[i], serial.run("predict", batch(1 + 3000 * i)).value()));
-  EXPECT_TRUE(is_near(session.variables().value()["a"], Reals(5000, 200)));
 }
 
 TEST_F(Classifier, X3_PlansAreCachedWithinABound) {

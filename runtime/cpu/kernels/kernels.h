@@ -37,8 +37,8 @@ struct Instruction {
 };
 
 // Maps are named after their op. "add(multiply)" is add(multiply(a, b), c), "subtract(,multiply)"
-// is subtract(c, multiply(a, b)), and "where(less)" is where(less(a, b), c, d). `dtype` is that of
-// the last operand. These give null if they have no such kernel.
+// is subtract(c, multiply(a, b)), and "where(less)" is where(less(a, b), c, d): inner ops' operands
+// come first. `dtype` is that of the last operand. These give null if they have no such kernel.
 InstructionKernel find_vector_kernel(std::string_view name, DType dtype);
 InstructionKernel find_scalar_kernel(std::string_view name, DType dtype);
 InstructionKernel find_cast(DType from, DType to);
@@ -120,8 +120,8 @@ struct AdamJob {
 using AdamKernel = void (*)(const AdamJob& job, int64_t begin, int64_t end);
 AdamKernel find_adam_kernel(DType dtype);
 
-// Draws `begin` to `end` of a stream, into those places of `out`. `begin` is a multiple of 4.
-using RandomKernel = void (*)(const RandomStream& stream, int64_t begin, int64_t end, void* out);
-RandomKernel find_random_kernel(DType dtype);
+// Makes `columns` draws. Its first three operands are the words of a RandomStream. The fourth is
+// never read: how many words it lies after the third is the number of the first draw.
+InstructionKernel find_random_kernel(DType dtype);
 
 }  // namespace lazygrad::cpu

@@ -46,15 +46,19 @@ void adam(const AdamJob& job, int64_t begin, int64_t end) {
 
 // Each block's words sit in the low halves of 64-bit lanes, where the multiplier wants them; what
 // the high halves hold does not matter. Several vectors at once hide the multiplier's latency.
-constexpr int kChains = 3;
+constexpr int kChains = HWY_TARGET == HWY_AVX3 ? 6 : 3;
 using Wide = hn::Vec<hn::ScalableTag<uint64_t>>;
 
-HWY_INLINE void philox_blocks(const RandomStream& stream, uint64_t first, Wide (&c)[kChains][4]) {
+template <int chains>
+HWY_INLINE void philox_blocks(const RandomStream& stream, uint64_t first, Wide (&c)[chains][4]) {
   const hn::ScalableTag<uint64_t> d;
   const hn::ScalableTag<uint32_t> words;
-#pragma GCC unroll 4
-  for (int n = 0; n < kChains; ++n) {
-    c[n][0] = hn::Iota(d, 0) + hn::Set(d, first + n * kLanes<uint64_t>);
+  // Even lanes have the first half of the blocks, so that storing them moves none across 128 bits.
+  const Wide lane = hn::Iota(d, 0), half = hn::ShiftRight<1>(lane);
+  const Wide order = hn::OddEven(half + hn::Set(d, kLanes<uint64_t> / 2), half);
+#pragma GCC unroll 6
+  for (int n = 0; n < chains; ++n) {
+    c[n][0] = order + hn::Set(d, first + n * kLanes<uint64_t>);
     c[n][1] = hn::Set(d, stream.stream);
     c[n][2] = hn::Set(d, stream.run);
     c[n][3] = hn::Set(d, stream.run >> 32);
@@ -63,7 +67,7 @@ HWY_INLINE void philox_blocks(const RandomStream& stream, uint64_t first, Wide (
 #pragma GCC unroll 10
   for (int round = 0; round < kPhiloxRounds;
        ++round, key0 += kPhiloxKeySteps[0], key1 += kPhiloxKeySteps[1]) {
-#pragma GCC unroll 4
+#pragma GCC unroll 6
     for (auto& block : c) {
       const Wide a =
           hn::MulEven(hn::BitCast(words, block[0]), hn::Set(words, kPhiloxMultipliers[0]));
@@ -81,45 +85,61 @@ template <class T>
 HWY_INLINE void store_units(const Wide (&block)[4], T* out) {
   const hn::ScalableTag<uint64_t> d;
   const hn::ScalableTag<uint32_t> words;
-  uint64_t pairs[2 * kLanes<uint64_t>];
   const Wide low = hn::BitCast(d, hn::OddEven(hn::BitCast(words, hn::ShiftLeft<32>(block[1])),
                                               hn::BitCast(words, block[0])));
   const Wide high = hn::BitCast(d, hn::OddEven(hn::BitCast(words, hn::ShiftLeft<32>(block[3])),
                                                hn::BitCast(words, block[2])));
-  hn::StoreInterleaved2(low, high, d, pairs);
-  if constexpr (sizeof(T) == 4) {
-    const hn::ScalableTag<float> floats;
-    for (int v = 0; v < 2; ++v) {
-      const auto top =
-          hn::ShiftRight<8>(hn::BitCast(words, hn::LoadU(d, pairs + v * kLanes<uint64_t>)));
+  for (const Wide pairs : {hn::InterleaveLower(d, low, high), hn::InterleaveUpper(d, low, high)}) {
+    if constexpr (sizeof(T) == 4) {
+      const hn::ScalableTag<float> floats;
+      const auto top = hn::ShiftRight<8>(hn::BitCast(words, pairs));
       const auto value = hn::ConvertTo(floats, hn::BitCast(hn::ScalableTag<int32_t>(), top));
-      hn::StoreU(value * hn::Set(floats, unit_float(1 << 8)), floats, out + v * kLanes<float>);
+      hn::StoreU(value * hn::Set(floats, unit_float(1 << 8)), floats, out);
+    } else {
+      uint64_t each[kLanes<uint64_t>];
+      hn::StoreU(pairs, d, each);
+      for (int i = 0; i < kLanes<T>; ++i)
+        out[i] = unit_double(static_cast<uint32_t>(each[i]), each[i] >> 32);
     }
-  } else {
-    for (const uint64_t pair : pairs) *out++ = unit_double(static_cast<uint32_t>(pair), pair >> 32);
+    out += kLanes<T>;
   }
 }
 
 template <class T>
-void draw(const RandomStream& given, int64_t begin, int64_t end, void* values) {
-  const RandomStream stream = given;
-  constexpr int64_t per_block = 16 / sizeof(T), per_chain = per_block * kLanes<uint64_t>,
-                    batch = kChains * per_chain;
-  for (int64_t i = begin; i < end; i += batch) {
-    Wide blocks[kChains][4];
-    philox_blocks(stream, i / per_block, blocks);
-    T spare[batch];
-    T* const out = static_cast<T*>(values) + i;
-    const bool is_whole = i + batch <= end;
-#pragma GCC unroll 4
-    for (int n = 0; n < kChains; ++n)
-      store_units(blocks[n], (is_whole ? out : spare) + n * per_chain);
-    if (!is_whole) std::copy_n(spare, end - i, out);
+void draw(const Instruction& code, std::byte* const* bases) {
+  const auto word = [&](int i) { return reinterpret_cast<const uint64_t*>(code.in[i].at(bases)); };
+  const RandomStream stream{*word(0), static_cast<uint32_t>(*word(1)), *word(2)};
+  int64_t begin = word(3) - word(2);
+  const int64_t end = begin + code.columns;
+  const std::byte* ahead = code.ahead.step != 0 ? code.ahead.at(bases) : nullptr;
+  constexpr int64_t per_block = 16 / sizeof(T), per_chain = per_block * kLanes<uint64_t>;
+  for (T* out = reinterpret_cast<T*>(code.out.at(bases)); begin < end;) {
+    const int64_t skipped = begin % per_block;
+    int64_t count = kChains * per_chain;
+    if (skipped == 0 && begin + count <= end) {
+      Wide blocks[kChains][4];
+      philox_blocks(stream, begin / per_block, blocks);
+#pragma GCC unroll 6
+      for (int n = 0; n < kChains; ++n) store_units(blocks[n], out + n * per_chain);
+      for (size_t line = 0; ahead != nullptr && line < count * sizeof(T); line += 64, ahead += 64)
+        __builtin_prefetch(ahead, 0, 2);
+    } else {
+      Wide blocks[1][4];
+      philox_blocks(stream, begin / per_block, blocks);
+      T spare[per_chain];
+      store_units(blocks[0], spare);
+      count = std::min(per_chain - skipped, end - begin);
+      std::copy_n(spare + skipped, count, out);
+    }
+    begin += count;
+    out += count;
   }
 }
 
 AdamKernel adam_for_target(bool is_double) { return is_double ? adam<double> : adam<float>; }
-RandomKernel random_for_target(bool is_double) { return is_double ? draw<double> : draw<float>; }
+InstructionKernel random_for_target(bool is_double) {
+  return is_double ? draw<double> : draw<float>;
+}
 
 }  // namespace
 }  // namespace lazygrad::cpu::HWY_NAMESPACE
@@ -135,7 +155,7 @@ AdamKernel find_adam_kernel(DType dtype) {
   return HWY_DYNAMIC_DISPATCH(adam_for_target)(dtype == DType::f64);
 }
 
-RandomKernel find_random_kernel(DType dtype) {
+InstructionKernel find_random_kernel(DType dtype) {
   return HWY_DYNAMIC_DISPATCH(random_for_target)(dtype == DType::f64);
 }
 

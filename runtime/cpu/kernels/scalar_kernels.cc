@@ -1,13 +1,21 @@
 // Instructions as plain loops, for what is rarely hot: integers, booleans, casts and rare
-// functions.
+// functions. The compiler turns most of them into vectors.
 #include <algorithm>
 #include <cstring>
 
 #include "lazygrad/graph/element.h"
 #include "lazygrad/ops/scalar.h"
 #include "lazygrad/runtime/cpu/kernels/kernels.h"
+#include "lazygrad/runtime/cpu/kernels/targets.h"
 
-namespace lazygrad::cpu {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "runtime/cpu/kernels/scalar_kernels.cc"
+#include "hwy/foreach_target.h"  // Includes this file again for each target.
+
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lazygrad::cpu::HWY_NAMESPACE {
 namespace {
 
 // Padding holds any bytes, which a bool may not.
@@ -17,27 +25,23 @@ using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
 template <auto f, class Out, class... In, size_t... i>
 [[gnu::always_inline]] inline void map_blocks(const Instruction& code, std::byte* const* bases,
                                               std::index_sequence<i...>) {
-  for (int64_t row = 0; row < code.rows; ++row) {
-    for (int64_t block = 0; block < code.columns; ++block) {
-      const auto at = [&](const Stream& s) { return s.at(bases) + row * s.row + block * s.step; };
-      const std::byte* const in[] = {at(code.in[i])...};
+  const Instruction own = code;  // Stores of bytes could change anything else.
+  for (int64_t row = 0; row < own.rows; ++row) {
+    const std::byte* in[] = {own.in[i].at(bases) + row * own.in[i].row...};
+    std::byte* out = own.out.at(bases) + row * own.out.row;
+    for (int64_t left = own.columns; left > 0;
+         --left, out += sizeof(Out) * kBlock, ((in[i] += own.in[i].step), ...)) {
       Out values[kBlock];
+#pragma GCC unroll 1
       for (int j = 0; j < kBlock; ++j)
         values[j] = static_cast<Out>(f(reinterpret_cast<const In*>(in[i])[j]...));
-      std::memcpy(at(code.out), values, sizeof(values));
+      std::memcpy(out, values, sizeof(values));
     }
   }
 }
 
-// The compiler can turn most of these into vectors, given instructions that compare 64 bits.
-#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
-#define LAZYGRAD_ALSO_FOR_AVX2 [[gnu::target_clones("avx2", "default")]]
-#else
-#define LAZYGRAD_ALSO_FOR_AVX2
-#endif
-
 template <auto f, class Out, class... In>
-LAZYGRAD_ALSO_FOR_AVX2 [[gnu::flatten]] void map(const Instruction& code, std::byte* const* bases) {
+[[gnu::flatten]] void map(const Instruction& code, std::byte* const* bases) {
   map_blocks<f, Out, In...>(code, bases, std::index_sequence_for<In...>());
 }
 
@@ -77,6 +81,9 @@ void copy(const Instruction& code, std::byte* const* bases) {
 
 template <class To, class From>
 Stored<To> convert_stored(From x) {
+  // The same in a form that the compiler can run in vectors. NaN fails the first comparison.
+  if constexpr (std::is_same_v<To, uint8_t> && std::is_floating_point_v<From>)
+    return static_cast<int32_t>(std::min<From>(std::max<From>(0, x), 255));
   return convert<To>(x);
 }
 
@@ -115,9 +122,7 @@ InstructionKernel find_for_numbers(std::string_view name) {
   return nullptr;
 }
 
-}  // namespace
-
-InstructionKernel find_scalar_kernel(std::string_view name, DType dtype) {
+InstructionKernel find_plain_loop(std::string_view name, DType dtype) {
   if (name == "copy")
     return visit_width(dtype, []<class T>(T) -> InstructionKernel { return copy<T>; });
   if (name == "where") {
@@ -135,7 +140,7 @@ InstructionKernel find_scalar_kernel(std::string_view name, DType dtype) {
   });
 }
 
-InstructionKernel find_cast(DType from, DType to) {
+InstructionKernel find_conversion(DType from, DType to) {
   return visit_dtype(from, [=]<class From>(From) {
     return visit_dtype(to, []<class To>(To) -> InstructionKernel {
       return map<convert_stored<To, Stored<From>>, Stored<To>, Stored<From>>;
@@ -143,4 +148,23 @@ InstructionKernel find_cast(DType from, DType to) {
   });
 }
 
+}  // namespace
+}  // namespace lazygrad::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lazygrad::cpu {
+
+HWY_EXPORT(find_plain_loop);
+HWY_EXPORT(find_conversion);
+
+InstructionKernel find_scalar_kernel(std::string_view name, DType dtype) {
+  return HWY_DYNAMIC_DISPATCH(find_plain_loop)(name, dtype);
+}
+
+InstructionKernel find_cast(DType from, DType to) {
+  return HWY_DYNAMIC_DISPATCH(find_conversion)(from, to);
+}
+
 }  // namespace lazygrad::cpu
+#endif

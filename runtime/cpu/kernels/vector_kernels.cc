@@ -60,6 +60,8 @@ template <class Outer, class Inner>
 LAZYGRAD_FUNCTOR(OnLeft, (V a, V b, V c), Outer()(Inner()(a, b), c));
 template <class Outer, class Inner>
 LAZYGRAD_FUNCTOR(OnRight, (V a, V b, V c), Outer()(c, Inner()(a, b)));
+LAZYGRAD_FUNCTOR(ScaleAbout, (V x, V centre, V scale, V shift), (x - centre) * scale + shift);
+LAZYGRAD_FUNCTOR(AddProducts, (V a, V b, V c, V d), a* b + c * d);
 
 template <class T, class F, size_t... i>
 HWY_INLINE void map_blocks(const Instruction& code, std::byte* const* bases,
@@ -252,6 +254,8 @@ InstructionKernel find_for_type(std::string_view name) {
       {"subtract(subtract)", map<T, OnLeft<Subtract, Subtract>, 3>},
       {"subtract(multiply)", map<T, OnLeft<Subtract, Multiply>, 3>},
       {"subtract(,multiply)", map<T, OnRight<Subtract, Multiply>, 3>},
+      {"add(multiply(subtract))", map<T, ScaleAbout, 4>},
+      {"add(multiply,multiply)", map<T, AddProducts, 4>},
       {"reduce_sum", reduce<T, Add>},
       {"reduce_prod", reduce<T, Multiply>},
       {"reduce_max", reduce<T, Maximum>},
