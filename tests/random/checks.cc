@@ -58,10 +58,9 @@ Graph roughened(const Graph& graph, double noise, int seed) {
         std::ranges::count(kExact, node->op->name) > 0)
       return {};
     const Node y = with_operands(graph, node, operands)[0];
-    const Node wobble =
-        sin(cast(reshape(arange(graph, y.shape().count()), y.shape()), y.dtype()) * 7.3 +
-            ++seed * 1.7) *
-        noise;
+    // It depends on the last bits of the value too, or all the steps of a loop would err alike.
+    const Node place = cast(reshape(arange(graph, y.shape().count()), y.shape()), y.dtype());
+    const Node wobble = sin(place * 7.3 + ++seed * 1.7 + sin(y) * (10 / noise) % 7) * noise;
     // A sum errs by the size of its terms.
     const bool is_sum =
         node->is("add") || node->is("subtract") || node->is("reduce_sum") || node->is("contract");
