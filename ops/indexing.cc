@@ -111,7 +111,7 @@ constexpr Op never_failing(Op op) {
 }
 constexpr Op kGatherInRange = never_failing(kGather), kIndexAddInRange = never_failing(kIndexAdd);
 
-// Applies gather or index_add with the axis last and all the others shared.
+// Applies gather or index_add with the axes before `axis` shared, and the rest as one.
 Nodes along_axis(const Call& c, const Op& op) {
   const int rank = c.x[0].rank(), axis = c.axis();
   if (auto fault = axes_fault({c.get("axis")}, rank); !fault.empty()) return c.fail(fault);
@@ -120,12 +120,19 @@ Nodes along_axis(const Call& c, const Op& op) {
   for (int i = 0; i < rank && &op == &kGather; ++i) {
     if (i != axis && shape[i] == 1) shape = shape.with(i, c.x[1].shape()[i]);
   }
-  Operands operands;
-  for (const Node& x : c.x) {
-    const Shape spread = operands.empty() ? shape : shape.with(axis, c.x[1].shape()[axis]);
-    operands.emplace_back(move_axis(broadcast_to(x, spread), axis, -1));
+  const Shape picked = shape.with(axis, c.x[1].shape()[axis]), inner = shape.part(axis + 1, rank);
+  Nodes x = c.x;
+  if (inner.count() != 1) {  // A negative index still counts from the end.
+    const Dim size = shape[axis];
+    x[1] = check(x[1], logical_and(x[1] >= 0 - size, x[1] < size),
+                 str(c.node.op->name, ": an index is out of range for an axis of size ", size));
+    x[1] = x[1] * inner.count() + reshape(arange(c.graph, inner.count()), inner);
   }
-  return {move_axis(make_node(op, operands, {int64_t{rank - 1}, int64_t{rank - 1}}), -1, axis)};
+  Operands operands;
+  for (const Node& operand : x)
+    operands.emplace_back(flatten(broadcast_to(operand, operands.empty() ? shape : picked), axis));
+  return {reshape(make_node(op, operands, {int64_t{axis}, int64_t{axis}}),
+                  &op == &kGather ? picked : shape)};
 }
 
 constexpr Op kTakeAlongAxis = {

@@ -72,8 +72,17 @@ int64_t sort_key(double x) {
 // Stable: by each byte of the keys in which they differ, from the lowest.
 using Keyed = std::vector<std::pair<int64_t, int64_t>>;
 void sort_by_key(Keyed& items, Keyed& spare) {
-  if (items.size() < 256) return std::sort(items.begin(), items.end());
   spare.resize(items.size());
+  if (items.size() <= 16) {  // Counting what comes before each has no branch to mispredict.
+    for (const auto& item : items) {
+      size_t place = 0;
+      for (const auto& [key, index] : items)
+        place += (key < item.first) + ((key == item.first) & (index < item.second));
+      spare[place] = item;
+    }
+    return items.swap(spare);
+  }
+  if (items.size() < 256) return std::sort(items.begin(), items.end());
   for (int shift = 0; shift < 64; shift += 8) {
     const auto digit = [=](int64_t key) { return (key ^ INT64_MIN) >> shift & 255; };
     std::array<size_t, 256> places = {};

@@ -25,6 +25,19 @@ std::vector<Array*> arrays_of(Loop& loop) {
   return arrays;
 }
 
+// Whether those are a few short axes that lie apart, as a pooling window's do. What is broadcast
+// along them needs a copy, unless they go outermost.
+bool is_scattered_window(AxisSet axes, const Ints& sizes, const Ints& order) {
+  int64_t count = 1, stretches = 0;
+  bool is_within = false;
+  for (const int64_t axis : order) {
+    if (sizes[axis] == 1) continue;
+    if (has_axis(axes, axis)) count *= sizes[axis];
+    if (!std::exchange(is_within, has_axis(axes, axis)) && is_within) ++stretches;
+  }
+  return stretches > 1 && count <= kBlock;
+}
+
 // Puts the axes in their best order, and merges those that every array and term treats as one.
 void simplify_axes(Loop& loop) {
   const Ints order = loop.best_order();
@@ -287,6 +300,14 @@ Ints Loop::best_order() const {
   for (const Store& store : stores) vote(store.array.layout);
   for (const Term& term : terms) {
     if (term.kind == Term::Kind::load) vote(term.array.layout);
+  }
+  for (const Term& term : terms) {
+    for (const size_t operand :
+         term.kind == Term::Kind::map ? term.operands : std::vector<size_t>()) {
+      if (is_scattered_window(terms[operand].flat, sizes, best))
+        std::ranges::stable_partition(
+            best, [&](int64_t axis) { return has_axis(terms[operand].flat, axis); });
+    }
   }
   return best;
 }

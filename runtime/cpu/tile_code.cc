@@ -189,9 +189,19 @@ class TileCompiler {
                     [&](size_t i) { return is_flat(places_[i]); })) {
       return flat;
     }
-    const int64_t columns =
-        *std::find_if(extents.rbegin(), extents.rend(), [](int64_t extent) { return extent > 1; });
-    return columns % kBlock == 0 ? Walk{extents, flat.columns / columns, columns} : flat;
+    // Rows of whole blocks, as long as they can be without making more operands need a copy.
+    Walk best = flat;
+    int64_t most = 0, columns = 1;
+    for (size_t axis = extents.size(); axis-- > 1;) {
+      if (extents[axis] == 1 || (columns *= extents[axis]) % kBlock != 0) continue;
+      const Walk walk{extents, flat.columns / columns, columns};
+      const auto fits = [&](const Place& place) { return as_matrix(place, walk).has_value(); };
+      const int64_t count =
+          (target != nullptr && fits(*target) ? 1 : 0) +
+          std::ranges::count_if(term.operands, [&](size_t i) { return fits(places_[i]); });
+      if (count >= std::exchange(most, std::max(most, count))) best = walk;
+    }
+    return best;
   }
 
   Place add_map(size_t index) {

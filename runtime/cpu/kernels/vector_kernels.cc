@@ -1,4 +1,5 @@
 // The instructions of fused loops, on f32 and f64.
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -199,6 +200,14 @@ void reduce(const Instruction& code, std::byte* const* bases) {
     reduce_rows<Op>(d, partial, 1, strands, neutral_of<T, Op>(), out);
   } else if (columns == 1) {
     reduce_rows<Op>(d, in, code.outer, rows, neutral_of<T, Op>(), out);
+  } else if (constexpr int64_t lanes = kLanes<T>; columns < lanes && rows >= 4 * lanes) {
+    for (int64_t i = 0; i < code.outer; ++i, in += rows * columns) {  // Short rows, several as one.
+      T partial[2 * lanes * lanes];
+      const int64_t rest = rows % lanes;
+      reduce_columns<Op>(d, in, rows / lanes, lanes * columns, partial);
+      std::copy_n(in + (rows - rest) * columns, rest * columns, partial + lanes * columns);
+      reduce_columns<Op>(d, partial, lanes + rest, columns, out + i * columns);
+    }
   } else {
     for (int64_t i = 0; i < code.outer; ++i)
       reduce_columns<Op>(d, in + i * rows * columns, rows, columns, out + i * columns);
