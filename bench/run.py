@@ -38,17 +38,21 @@ class Result:
         return self.peers[self.best_peer]["seconds"] / self.ours["seconds"]
 
 
-def run_json(command: list[Any], cores: list[int]) -> Any:
+def run_json(command: list[Any], cores: list[int], avx2: bool = False) -> Any:
     environment = dict(os.environ, OMP_NUM_THREADS=str(len(cores)), JAX_PLATFORMS="cpu")
     if len(cores) == 1:
         environment["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"
+    if avx2:
+        command = ["env", f"LD_PRELOAD={BINARIES.resolve() / 'without_avx512.so'}", *command]
+        # What torch.compile has cached may use AVX-512.
+        environment["TORCHINDUCTOR_CACHE_DIR"] = str(Path.home() / ".cache/lazygrad-bench-avx2")
     pinned = ["taskset", "-c", ",".join(map(str, cores)), *map(str, command)]
     return json.loads(
         subprocess.run(pinned, env=environment, stdout=subprocess.PIPE, check=True).stdout
     )
 
 
-def measure(label: str, cores: list[int], seconds: float) -> Result:
+def measure(label: str, cores: list[int], seconds: float, avx2: bool) -> Result:
     name, *flags = label.split("+")  # The flags are for timing; the losses are checked without.
     ours = [
         BINARIES / "time_workload",
@@ -72,15 +76,16 @@ def measure(label: str, cores: list[int], seconds: float) -> Result:
                     f"--seconds={seconds}",
                 ],
                 cores,
+                avx2,
             )
-    return Result(label, run_json(ours + [f"--{flag}" for flag in flags], cores), peers)
+    return Result(label, run_json(ours + [f"--{flag}" for flag in flags], cores, avx2), peers)
 
 
 def microseconds(seconds: float) -> str:
     return f"{seconds * 1e6:,.{2 if seconds < 1e-5 else 0}f}"
 
 
-def row(result: Result, peak: float) -> str:
+def row(result: Result, peak: float | None) -> str:
     ours, jax = result.ours, result.peers.get("jax.jit")
     cells = [
         f"`{result.name}`",
@@ -89,7 +94,7 @@ def row(result: Result, peak: float) -> str:
         result.best_peer,
         f"**{result.ratio:.2f}**",
         f"{ours['flops'] / ours['seconds'] / peak * (2 if result.name == 'pinn2d' else 1):.0%}"
-        if ours["flops"]
+        if ours["flops"] and peak
         else "",
         f"{ours['first_step'] * 1e3:.1f} ms, {jax['first_step'] / ours['first_step']:.0f}x sooner"
         if jax
@@ -126,6 +131,7 @@ def main() -> None:
     )
     parser.add_argument("--cores", choices=["one", "all", "both"], default="both")
     parser.add_argument("--seconds", type=float, default=1, help="to measure each contender for")
+    parser.add_argument("--avx2", action="store_true", help="hide AVX-512 from all contenders")
     parser.add_argument("--chart", help="draw the training steps' ratios in this SVG file")
     arguments = parser.parse_args()
     ratios: dict[int, dict[str, float]] = {}
@@ -144,8 +150,9 @@ def main() -> None:
         for suite in arguments.names:
             results = []
             for name in SUITES.get(suite, [suite]):
-                results.append(measure(name, cores, arguments.seconds))
-                print(row(results[-1], rates["peak"] * len(cores)), flush=True)
+                results.append(measure(name, cores, arguments.seconds, arguments.avx2))
+                peak = None if arguments.avx2 else rates["peak"] * len(cores)
+                print(row(results[-1], peak), flush=True)
             if suite in SUITES and suite not in ("ops", "bf16"):
                 mean = statistics.geometric_mean(result.ratio for result in results)
                 print(f"| Geometric mean | | | | **{mean:.2f}** | | |")

@@ -8,7 +8,6 @@
 #include "absl/flags/parse.h"
 #include "bench/timing.h"
 #include "bench/workloads.h"
-#include "hwy/targets.h"
 #include "lazygrad/graph/build.h"
 #include "lazygrad/runtime/feeds.h"
 #include "lazygrad/runtime/flops.h"
@@ -21,7 +20,6 @@ ABSL_FLAG(std::string, export_to, "",
           "Instead of timing, write the weights, batches and first outputs here");
 ABSL_FLAG(int, batch_slices, 0, "Force that many; 1 keeps the batch whole");
 ABSL_FLAG(bool, mixed_precision, false, "Multiply in bf16, where the CPU can");
-ABSL_FLAG(bool, avx512, true, "Use AVX-512, where the CPU has it");
 ABSL_FLAG(bool, profile, false, "Print the time of each kernel");
 
 namespace {
@@ -71,7 +69,6 @@ double product_flops(const Graph& graph) {
 
 int main(int argc, char** argv) {
   absl::ParseCommandLine(argc, argv);
-  if (!absl::GetFlag(FLAGS_avx512)) hwy::DisableTargets(HWY_AVX3 | HWY_AVX3_DL);
   const std::string name = absl::GetFlag(FLAGS_workload), path = absl::GetFlag(FLAGS_export_to);
   const Graph graph = build_workload(name, path.empty());
   if (!graph.status().ok()) {
