@@ -6,6 +6,7 @@ ABSL_FLAG(std::string, data, "/usr/share/datasets/fashion-mnist", "The folder wi
 ABSL_FLAG(std::string, output, "fashion.lgraph", "Where to save the model");
 ABSL_FLAG(std::string, device, "cpu", "One that 'lazygrad devices' lists");
 ABSL_FLAG(bool, mixed_precision, false, "Multiply in bf16, if the CPU can");
+ABSL_FLAG(uint64_t, seed, 0, "Of the first weights and of dropout");
 ABSL_FLAG(int, epochs, 5, "Passes over the training set");
 
 namespace {
@@ -41,7 +42,7 @@ int main(int argc, char** argv) {
   if (model != "mlp" && model != "lenet")
     or_exit(absl::InvalidArgumentError("--model must be mlp or lenet"));
 
-  const lg::Graph g;
+  const lg::Graph g({.seed = absl::GetFlag(FLAGS_seed)});
   const lg::Node image = g.input("image", lg::DType::u8, {"batch", 28, 28});
   const lg::Node label = g.input("label", lg::DType::u8, {"batch"});
   const lg::Node logits = (model == "mlp" ? mlp : lenet)(g, lg::cast(image, lg::DType::f32) / 255);
