@@ -116,12 +116,19 @@ Nodes along_axis(const Call& c, const Op& op) {
   const int rank = c.x[0].rank(), axis = c.axis();
   if (auto fault = axes_fault({c.get("axis")}, rank); !fault.empty()) return c.fail(fault);
   if (c.x[1].rank() != rank) return c.fail("the indices need the rank of x");
+  if (c.x[1].dtype() != DType::i64) return c.fail("indices must be integers, not ", c.x[1].dtype());
   Shape shape = c.x[0].shape();
   for (int i = 0; i < rank && &op == &kGather; ++i) {
     if (i != axis && shape[i] == 1) shape = shape.with(i, c.x[1].shape()[i]);
   }
   const Shape picked = shape.with(axis, c.x[1].shape()[axis]), inner = shape.part(axis + 1, rank);
   Nodes x = c.x;
+  if (!inner.is_known()) {  // It may have a batch that ranks share, which must stay an axis.
+    for (Node& operand : x)
+      operand = move_axis(broadcast_to(operand, &operand == x.data() ? shape : picked), axis, -1);
+    return {move_axis(make_node(op, to_operands(x, {}), {int64_t{rank - 1}, int64_t{rank - 1}}), -1,
+                      axis)};
+  }
   if (inner.count() != 1) {  // A negative index still counts from the end.
     const Dim size = shape[axis];
     x[1] = check(x[1], logical_and(x[1] >= 0 - size, x[1] < size),

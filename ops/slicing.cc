@@ -151,6 +151,18 @@ constexpr Op kSplit = {
     .reverse = [](const Call& c) -> Nodes { return {concat(c.g, c.axis())}; },
 };
 
+// Where update_slice writes its part.
+struct Window {
+  explicit Window(const Call& c)
+      : size(c.x[1].shape()[c.axis()]),
+        start(check_indices(c.x[2], c.x[0].shape()[c.axis()] - size + 1, "update_slice: start")),
+        index(count_along(c.x[0], c.axis()) - start),
+        is_within(logical_and(index >= 0, index < size)) {}
+
+  Dim size;
+  Node start, index, is_within;  // The last two are for each place on x's axis.
+};
+
 constexpr Op kUpdateSlice = {
     .name = "update_slice",
     .doc =
@@ -165,19 +177,16 @@ constexpr Op kUpdateSlice = {
       if (auto fault = axes_fault({c.get("axis")}, x.rank()); !fault.empty()) return c.fail(fault);
       if (c.x[1].rank() != x.rank()) return c.fail("the part needs the rank of x");
       if (c.x[2].rank() != 0) return c.fail("start must be a scalar");
-      const Dim size = c.x[1].shape()[axis];
+      const auto [size, start, index, is_within] = Window(c);
       const Node part = broadcast_to(c.x[1], x.shape().with(axis, size));
-      const Node start = check_indices(c.x[2], x.shape()[axis] - size + 1, "update_slice: start");
       if (size == 0 && part.ok()) return {x};
-      const Node index = count_along(x, axis) - start;
       const Node spread = size == 1 ? part : gather(part, flatten(clip(index, 0, size - 1)), axis);
-      return {where(logical_and(index >= 0, index < size), spread, x)};
+      return {where(is_within, spread, x)};
     },
     .reverse = [](const Call& c) -> Nodes {
-      const Node start = cast(c.x[2], DType::i64), index = count_along(c.x[0], c.axis()) - start;
-      const Dim size = c.x[1].shape()[c.axis()];
-      return {where(logical_and(index >= 0, index < size), 0, c.g[0]),
-              gather(c.g[0], arange(c.graph, size) + start, c.axis())};
+      const Window window(c);
+      return {where(window.is_within, 0, c.g[0]),
+              gather(c.g[0], arange(c.graph, window.size) + window.start, c.axis())};
     },
 };
 

@@ -25,7 +25,9 @@ std::optional<Refusal> refusal_in(const absl::Status& error) {
   const auto [place, rest] = split(std::string(error.message()), kBeforeDevice);
   if (!absl::IsUnimplemented(error) || rest.find(kBeforeReason) == std::string::npos)
     return std::nullopt;
-  return Refusal{place.substr(place.rfind(' ') + 1), split(rest, kBeforeReason).second};
+  const std::string op = place.substr(
+      0, place.ends_with(')') ? place.rfind(" (") : place.size());  // Without its pass.
+  return Refusal{op.substr(op.rfind(' ') + 1), split(rest, kBeforeReason).second};
 }
 
 }  // namespace lazygrad

@@ -214,12 +214,7 @@ void draw_ahead(ProgramBuilder& program, Loop& loop, const Ints& extents) {
       continue;
     Loop all{{product(loop.sizes)}};
     const Array draws = program.temporary(term.dtype, all.sizes);
-    Term draw = term;
-    draw.array.layout = {all.sizes, {1}, term.array.layout.offset};
-    draw.operands = {all.constant(loop.terms[term.operands[0]].value),
-                     all.constant(loop.terms[term.operands[1]].value),
-                     all.load(term.array.with({{}, {}, term.array.layout.offset}))};
-    all.store(all.add(std::move(draw)), draws);
+    all.store(all.draw(*term.random, term.array.with({{}, {}, term.array.layout.offset})), draws);
     emit_loop(program, std::move(all), "random");
     term = {.kind = Term::Kind::load,
             .dtype = draws.dtype,
@@ -280,7 +275,8 @@ size_t Loop::draw(const NodeData& random, const Array& run) {
               .array = run.with(places),
               .kernel = find_random_kernel(random.dtype()),
               .operands = {constant(Tensor::scalar(random.get("seed"))),
-                           constant(Tensor::scalar(random.get("stream"))), load(run)}});
+                           constant(Tensor::scalar(random.get("stream"))), load(run)},
+              .random = &random});
 }
 
 void Loop::store(size_t term, const Array& array) {

@@ -19,6 +19,7 @@ struct Term {
   Tensor value = {};  // A constant's, which is one element.
   InstructionKernel kernel = nullptr;
   std::vector<size_t> operands = {};  // Earlier terms.
+  const NodeData* random = nullptr;   // A draw's node.
 };
 
 struct Store {

@@ -108,6 +108,20 @@ TEST_F(Ranks, RefuseToPickOrAddRows) {
   }
 }
 
+TEST_F(Ranks, SortWithinRowsWhereverTheBatchIs) {
+  const Graph g;
+  const Node sorted = sort(transpose(g.input("x", DType::f32, {"batch", 2})), 0);
+  g.add_entry("least", {.outputs = {{"sum", reduce_sum(select(sorted, 0, 0))}}});
+  const Share share = {0, 2, 4, [](auto xs, auto sums) {
+                         return std::ranges::copy(xs, sums.begin()), absl::OkStatus();
+                       }};
+  BoundEntry bound = Session::create(g)
+                         ->bind("least", {{"x", Tensor::of<float>({2, 2}, {5, 1, 2, 7})}}, share)
+                         .value();
+  ASSERT_OK(bound.run());
+  EXPECT_EQ(bound.outputs()["sum"].item<float>(), 3);
+}
+
 TEST_F(Ranks, SumAllTheGradientsInOneExchange) {
   const Graph g;
   const Node x = g.input("x", DType::f32, {"batch", 5, 2});

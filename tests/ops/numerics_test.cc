@@ -201,6 +201,13 @@ TEST(Indices, T7_OutOfRangeNamesThePlaceAndTheValue) {
   EXPECT_ERROR(failure_of(update_slice(given(g, {1, 2, 3}), given(g, {1, 2}), 0,
                                        given(g, {}, {2}, DType::i64))),
                "start is not from 0 to 1");
+  const Node x = given(g, {1, 2, 3}), part = given(g, {1, 2});
+  for (const Node& by : {x, part})
+    EXPECT_ERROR(failure_of(slope(update_slice(x, part, 0, given(g, {}, {-1}, DType::i64)), by)),
+                 "start is not from 0 to 1");
+  for (const double index : {2, -3})
+    EXPECT_ERROR(failure_of(take_along_axis(logits, given(g, {1, 2}, {0, index}, DType::i64), 0)),
+                 str("an axis of size 2: the value at [0,1] is ", index));
 }
 
 TEST(Shapes, T8_LossesDoNotBroadcast) {

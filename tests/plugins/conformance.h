@@ -56,6 +56,7 @@ TEST_P(BackEnd, PassesTheSelftest) {
   EXPECT_OK(selftest({.device = GetParam()}, report)) << report.str();
   EXPECT_THAT(report.str(),
               testing::ContainsRegex(": [2-9][0-9][0-9] passed, [0-9]+ refused, 0 failed"));
+  EXPECT_THAT(report.str(), testing::Not(testing::HasSubstr("pass)")));  // Ops go by their names.
 }
 
 TEST_P(BackEnd, TrainsAsTheCpuDoesAndResumesThere) {

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "lazygrad/runtime/device.h"
 #include "lazygrad/runtime/offload/loader.h"
 #include "lazygrad/tools/selftest/compare.h"

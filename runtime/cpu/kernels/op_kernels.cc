@@ -109,7 +109,7 @@ template <class T>
 void draw(const Instruction& code, std::byte* const* bases) {
   const auto word = [&](int i) { return reinterpret_cast<const uint64_t*>(code.in[i].at(bases)); };
   const RandomStream stream{*word(0), static_cast<uint32_t>(*word(1)), *word(2)};
-  int64_t begin = word(3) - word(2);
+  int64_t begin = (reinterpret_cast<intptr_t>(word(3)) - reinterpret_cast<intptr_t>(word(2))) / 8;
   const int64_t end = begin + code.columns;
   const std::byte* ahead = code.ahead.step != 0 ? code.ahead.at(bases) : nullptr;
   constexpr int64_t per_block = 16 / sizeof(T), per_chain = per_block * kLanes<uint64_t>;
