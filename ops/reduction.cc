@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "lazygrad/ops/rules.h"
 #include "lazygrad/ops/scalar.h"
 
@@ -16,10 +18,19 @@ absl::Status reduce_kernel(const NodeData& node, In x, Out y) {
     const auto in = x[0].data<T>();
     const auto out = y[0].data<T>();
     std::fill(out.begin(), out.end(), T{empty});
-    int64_t i = 0;
+    // As a tree, so that a long sum in f64 does not drift: one total for each bit of the terms so
+    // far.
+    std::array<T, 64> totals{};
+    int64_t seen = 0, depth = 0;
+    T* next = out.data();
     for_each_offset(x[0].layout().permute(order), [&](int64_t at) {
-      out[i / count] = i % count == 0 ? in[at] : f(out[i / count], in[at]);
-      ++i;
+      totals[depth++] = in[at];
+      int64_t merges = ++seen == count ? depth - 1 : std::countr_zero<uint64_t>(seen);
+      for (; merges > 0; --merges, --depth)
+        totals[depth - 2] = f(totals[depth - 2], totals[depth - 1]);
+      if (seen < count) return;
+      *next++ = totals[0];
+      seen = depth = 0;
     });
     return absl::OkStatus();
   });

@@ -22,6 +22,10 @@ TEST(Numerics, N1_LongMeansDoNotStall) {
       is_near(session.eval(select(cumsum(x, 0), 0, -1)).value(), {1 << 25, 1 << 25}, kExactly));
 }
 
+TEST(Numerics, N1_LongSumsInF64DoNotDrift) {
+  EXPECT_VALUES(reduce_sum(given(Graph(), Reals(1'000'000, 0.1), DType::f64)), {1e5}, {2e-15});
+}
+
 TEST(Numerics, N1_LongScattersDoNotDrift) {
   const Graph g;
   const Node tenths = g.variable("tenths", full(g, {1 << 20}, 0.1));
