@@ -25,19 +25,32 @@ std::optional<Array> multiply_by_kept_panels(const Lowered& op, size_t weights) 
   return c;
 }
 
+// Whether it reads windows, and keeps their batch.
+bool is_convolution(const NodeData& product) {
+  const auto [a, b, result] = labels_of(product);
+  const auto gives_batch = [&, &result = result](int i, const Ints& labels) {
+    return product.operands[i].node->is("windows") && !result.empty() && labels[0] == result[0];
+  };
+  return gives_batch(0, a) || gives_batch(1, b);
+}
+
 Array multiply(const Lowered& op, const MatmulKernels& kernels) {
   const auto plan_for = [&](const std::optional<Layout>& c) -> const ContractionPlan& {
     return op.plans.of(labels_of(op.node), op.x[0].layout, op.x[1].layout, kernels, c);
   };
   const Ints sizes = op.node.shape().sizes();
   const ContractionPlan& free = plan_for(std::nullopt);
-  if (const std::optional<Array>& destination = op.destinations[0]) {
-    if (const ContractionPlan& direct = plan_for(destination->layout);
-        direct.cycles <= free.cycles * 1.05) {
-      emit_contraction(op, direct, *destination);
-      return *destination;
-    }
-  }
+  const auto is_as_fast = [&](const Layout& c) { return plan_for(c).cycles <= free.cycles * 1.05; };
+  const auto into = [&](const Array& c) {
+    emit_contraction(op, plan_for(c.layout), c);
+    return c;
+  };
+  if (op.destinations[0] && is_as_fast(op.destinations[0]->layout))
+    return into(*op.destinations[0]);
+  // A convolution's result is best left in the order that the next one wants.
+  if (const Ints order = batch_innermost(std::ssize(sizes));
+      is_convolution(op.node) && is_as_fast(layout_in_order(sizes, order)))
+    return into(op.program.temporary(op.node.dtype(), sizes, order));
   const bool adds_in_place = op.x.size() > 2 && op.is_spent[2] && free.c_order.empty() &&
                              op.x[2].layout == Layout::dense(sizes);
   Array c = adds_in_place ? op.x[2] : op.program.temporary(op.node.dtype(), sizes, free.c_order);

@@ -222,8 +222,10 @@ void draw_ahead(ProgramBuilder& program, Loop& loop, const Ints& extents) {
   }
 }
 
-// While a tile is computed from the cache, memory would stand idle. So each map fetches one array's
-// next tile as it goes, where that is a contiguous stretch.
+// While a tile is computed from the cache, memory would stand idle. So one or two maps fetch each
+// loaded array's next tile as they go, where that is a contiguous stretch of floats. Stores are
+// left alone: some cores write a whole line without reading it, and fetching it doubles their
+// traffic.
 void prefetch_next_tile(const std::vector<Array>& arrays, const Ints& extents, const Ints& steps,
                         TileCode& code) {
   const int64_t blocks = product(extents) / kBlock;

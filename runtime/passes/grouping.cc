@@ -84,6 +84,7 @@ class Grouping {
 
   Domain domain_of(const NodeData& node) const {
     if (is_reduction(node)) return {&node.operands[0].shape(), &node.get<Ints>("axes")};
+    // Its run count, a scalar, is thereby in another loop.
     if (node.is("random_unit") && node.operands[0].shape().rank() == 0 &&
         node.shape().count().size() > 1)
       return {&node.shape()};

@@ -72,10 +72,9 @@ class Slicing {
                    node->is("windows") ? kLeastImages : (node->is("scan") ? kLeastSequences : 1));
     const double least_work =
         std::max({kLeastWork, kWorkPerNode * nodes, kWorkPerWeight * weights});
-    const int64_t most =
-        std::min({static_cast<int64_t>(std::min(
-                      inside / least_work, std::max(inside / (kWorkPerNodeOfMany * nodes), 2.0))),
-                  batch / least_rows, kMostSlices});
+    const double by_work =
+        std::min(inside / least_work, std::max(inside / (kWorkPerNodeOfMany * nodes), 2.0));
+    const int64_t most = std::min({static_cast<int64_t>(by_work), batch / least_rows, kMostSlices});
     // Powers of two share out evenly between the usual numbers of threads.
     return possible_count(
         static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(most, 1))));
@@ -95,7 +94,7 @@ class Slicing {
     }
     const Rule resize = [&](const NodePtr& node, const Nodes& operands) -> Nodes {
       const int axis = axes_.of({node});
-      if (node->is("contract") && std::ranges::count(whole, node->operands[1]) > 0)
+      if (node->is("contract") && !is_inside(node->operands[1]) && axes_.of(node->operands[1]) < 0)
         return with_matrix_laid_out({*node, graph_, operands}, 1);
       if (axis < 0 ||
           std::ranges::none_of(

@@ -1,8 +1,8 @@
 // Vector math. Highway compiles this once for each target.
 //
-// In f32, exp is within 2 ULP, sigmoid within 4, and tanh and erf within 8; they are minimax fits.
-// log1p is within 4. Everything else is SLEEF's, within 3.5 ULP, in the variants whose result in
-// one lane does not depend on the others. All follow C at NaN and infinity.
+// In f32, exp and expm1 are within 2 ULP, sigmoid within 4, and tanh and erf within 8; they are
+// minimax fits. log1p is within 4. Everything else is SLEEF's, within 3.5 ULP, in the variants
+// whose result in one lane does not depend on the others. All follow C at NaN and infinity.
 #if defined(LAZYGRAD_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef LAZYGRAD_MATH_INL_H
 #undef LAZYGRAD_MATH_INL_H
@@ -77,32 +77,57 @@ HWY_INLINE Floats polynomial(Floats x, double first, Rest... rest) {
   }
 }
 
-// Highway's Max and Min drop a NaN.
+// These keep a NaN. On x86, Highway's Max and Min give b if either is one; elsewhere they drop it.
 template <class V>
 HWY_INLINE V maximum(V a, V b) {
+  if constexpr (HWY_ARCH_X86)
+    return hn::IfThenElse(a == a, hn::Max(a, b), a);  // NOLINT(*-redundant-expression)
   return hn::IfThenElse(hn::Or(a > b, hn::IsNaN(a)), a, b);
 }
 template <class V>
 HWY_INLINE V minimum(V a, V b) {
+  if constexpr (HWY_ARCH_X86)
+    return hn::IfThenElse(a == a, hn::Min(a, b), a);  // NOLINT(*-redundant-expression)
   return hn::IfThenElse(hn::Or(a < b, hn::IsNaN(a)), a, b);
 }
 
+// x = n ln 2 + r, for the exponentials.
+struct Reduced {
+  HWY_INLINE explicit Reduced(Floats x) {
+    // Adding 1.5 * 2^23 rounds to n, and leaves it in the low bits.
+    const Floats rounder = splat(x, 12582912);
+    shifted = hn::MulAdd(x, splat(x, 1.4426950408889634), rounder);
+    const Floats n = shifted - rounder;
+    r = hn::MulAdd(n, splat(x, 2.1219444005469057e-4), hn::MulAdd(n, splat(x, -0.693359375), x));
+    tail = polynomial(r, 4.999999341e-01, 1.666652011e-01, 4.166839423e-02, 8.368780547e-03,
+                      1.381446666e-03);
+  }
+
+  HWY_INLINE Floats times_power(Floats y) const {  // Of 2^n.
+    const hn::ScalableTag<int32_t> bits;
+    return hn::BitCast(hn::ScalableTag<float>(),
+                       hn::BitCast(bits, y) + hn::ShiftLeft<23>(hn::BitCast(bits, shifted)));
+  }
+
+  Floats shifted, r, tail;  // exp(r) = 1 + r + r^2 tail.
+};
+
 HWY_INLINE Doubles exp(Doubles x) { return sleef_exp(x); }
 HWY_INLINE Floats exp(Floats x) {
-  const hn::ScalableTag<float> d;
-  const hn::RebindToSigned<decltype(d)> di;
-  // x = n ln 2 + r. Adding 1.5 * 2^23 rounds to n, and leaves it in the low bits.
-  const Floats rounder = splat(x, 12582912),
-               shifted = hn::MulAdd(x, splat(x, 1.4426950408889634), rounder);
-  const Floats n = shifted - rounder;
-  const Floats r =
-      hn::MulAdd(n, splat(x, 2.1219444005469057e-4), hn::MulAdd(n, splat(x, -0.693359375), x));
-  const Floats p = polynomial(r, 1, 1, 4.999999341e-01, 1.666652011e-01, 4.166839423e-02,
-                              8.368780547e-03, 1.381446666e-03);
-  const Floats y = hn::BitCast(d, hn::BitCast(di, p) + hn::ShiftLeft<23>(hn::BitCast(di, shifted)));
+  const Reduced e(x);
+  const Floats one = splat(x, 1),
+               y = e.times_power(hn::MulAdd(hn::MulAdd(e.tail, e.r, one), e.r, one));
   // Outside these bounds the exponent field would not hold n. Denormal results count as zero.
   const Floats beyond = hn::IfThenZeroElse(x < splat(x, 0), x * splat(x, INFINITY));
   return hn::IfThenElse(hn::And(x > splat(x, -87.33654), x < splat(x, 88.722839)), y, beyond);
+}
+
+HWY_INLINE Doubles expm1(Doubles x) { return sleef_expm1(x); }
+HWY_INLINE Floats expm1(Floats x) {
+  const Reduced e(x);
+  const Floats one = splat(x, 1), power = e.times_power(one);
+  const Floats near = hn::MulAdd(power, hn::MulAdd(e.tail * e.r, e.r, e.r), power - one);
+  return hn::CopySign(hn::IfThenElse(hn::Abs(x) < splat(x, 16), near, exp(x) - one), x);
 }
 
 template <class V>

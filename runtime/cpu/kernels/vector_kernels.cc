@@ -31,7 +31,7 @@ LAZYGRAD_FUNCTOR(Floor, (V x), hn::CopySign(hn::Floor(x), x));
 LAZYGRAD_FUNCTOR(Round, (V x), hn::CopySign(hn::Round(x), x));
 LAZYGRAD_FUNCTOR(Sqrt, (V x), hn::Sqrt(x));
 LAZYGRAD_FUNCTOR(Exp, (V x), exp(x));
-LAZYGRAD_FUNCTOR(Expm1, (V x), sleef_expm1(x));
+LAZYGRAD_FUNCTOR(Expm1, (V x), expm1(x));
 LAZYGRAD_FUNCTOR(Log, (V x), sleef_log(x));
 LAZYGRAD_FUNCTOR(Log1p, (V x), log1p(x));
 LAZYGRAD_FUNCTOR(Log2, (V x), sleef_log2(x));
@@ -124,7 +124,16 @@ HWY_INLINE void fold_down(D d, const T* in, int64_t rows, int64_t stride, T* out
   constexpr int64_t lanes = hn::MaxLanes(D());
   hn::Vec<D> totals[count];
   for (int v = 0; v < count; ++v) totals[v] = hn::LoadU(d, in + v * lanes);
-  for (int64_t row = 1; row < rows; ++row) {
+  int64_t row = 1;
+  for (; row + 4 <= rows; row += 4) {  // As a tree, which shortens the wait for each total.
+    for (int v = 0; v < count; ++v) {
+      const T* const at = in + row * stride + v * lanes;
+      totals[v] =
+          Op()(totals[v], Op()(Op()(hn::LoadU(d, at), hn::LoadU(d, at + stride)),
+                               Op()(hn::LoadU(d, at + 2 * stride), hn::LoadU(d, at + 3 * stride))));
+    }
+  }
+  for (; row < rows; ++row) {
     for (int v = 0; v < count; ++v)
       totals[v] = Op()(totals[v], hn::LoadU(d, in + row * stride + v * lanes));
   }
