@@ -61,6 +61,8 @@ def measure(label: str, cores: list[int], seconds: float, avx2: bool) -> Result:
         f"--seconds={seconds}",
     ]
     peers: dict[str, dict[str, float]] = {}
+    timed = ours + [f"--{flag}" for flag in flags]
+    runs = [run_json(timed, cores, avx2)]  # And after each peer, since a host's speed drifts.
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "workload.safetensors"
         subprocess.run([*map(str, ours), f"--export_to={file}"], check=True)
@@ -78,7 +80,8 @@ def measure(label: str, cores: list[int], seconds: float, avx2: bool) -> Result:
                 cores,
                 avx2,
             )
-    return Result(label, run_json(ours + [f"--{flag}" for flag in flags], cores, avx2), peers)
+            runs.append(run_json(timed, cores, avx2))
+    return Result(label, {key: statistics.median(x[key] for x in runs) for key in runs[0]}, peers)
 
 
 def microseconds(seconds: float) -> str:
