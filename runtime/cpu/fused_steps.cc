@@ -21,6 +21,12 @@ struct Tree {
   Values operands;
 };
 
+// Whether one pass can compute both. A map's operands broadcast, and a reduction's do not.
+bool lines_up(const NodeData& inner, const NodeData& outer) {
+  if (!is_reduction(outer)) return inner.shape() == outer.shape();
+  return inner.operands[0].shape() == inner.operands[1].shape();
+}
+
 std::vector<Tree> trees_at(const NodeData& node, ValueMap<int>& users, int depth) {
   const Values& x = node.operands;
   const std::string name(node.op->name);
@@ -29,7 +35,7 @@ std::vector<Tree> trees_at(const NodeData& node, ValueMap<int>& users, int depth
     const NodeData& inner = *x[i].node;
     const bool is_cheap_to_repeat = node.is("where") || users[x[i]] == 1;
     if (inner.operands.size() != 2 || inner.operands[0].dtype() != x.back().dtype() ||
-        !is_cheap_to_repeat || inner.shape() != node.shape())
+        !is_cheap_to_repeat || !lines_up(inner, node))
       continue;
     const bool is_first = i == 0 || node.is("add") || node.is("multiply");
     inner_trees[i] = trees_at(inner, users, depth - 1);
@@ -142,6 +148,7 @@ Arrays lower_fused(const Lowered& op) {
               .dtype = node->dtype(),
               .flat = flat_axes(node->shape(), rank),
               .kernel = kernel};
+    if (is_reduction(*node)) term.combine = find_kernel(node->op->name, term.dtype);
     for (const Value& operand : operands) term.operands.push_back(term_of[operand.node.get()]);
     term_of[node.get()] = loop.add(std::move(term));
   }

@@ -201,6 +201,7 @@ std::vector<Loop> split_reductions(ProgramBuilder& program, Loop& loop, const In
     store.array = program.temporary(term.dtype, partials);
     Loop& finisher = finishers.emplace_back(Loop{partials});
     Term reduce = term;
+    reduce.kernel = term.combine;
     reduce.operands = {finisher.load(store.array)};
     finisher.store(finisher.add(reduce), result);
   }

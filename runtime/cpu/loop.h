@@ -18,8 +18,9 @@ struct Term {
   Array array = {};   // A load's, or where draws would lie. It has the loop's rank.
   Tensor value = {};  // A constant's, which is one element.
   InstructionKernel kernel = nullptr;
-  std::vector<size_t> operands = {};  // Earlier terms.
-  const NodeData* random = nullptr;   // A draw's node.
+  std::vector<size_t> operands = {};    // Earlier terms.
+  InstructionKernel combine = nullptr;  // A reduction's, for its partial results.
+  const NodeData* random = nullptr;     // A draw's node.
 };
 
 struct Store {

@@ -238,28 +238,34 @@ class TileCompiler {
     return result;
   }
 
-  // One instruction for each stretch of reduced axes.
+  // One instruction for each stretch of reduced axes, and one even if there is nothing to reduce.
   Place add_reduction(const Term& term) {
-    Place source = places_[term.operands[0]];
     Ints extents = extents_of(loop_.terms[term.operands[0]]);
-    if (!source.layout.is_dense()) source = copy_of(term.operands[0], source, extents);
+    Instruction reduce{.run = term.kernel};
+    for (size_t i = 0; const size_t operand : term.operands) {
+      const Place& place = places_[operand];
+      reduce.in[i++] =
+          stream(place.layout.is_dense() ? place : copy_of(operand, place, extents), 0, 0);
+    }
+    const auto add = [&](int64_t begin, int64_t end) {
+      reduce.outer = product(part_of(extents, 0, begin));
+      reduce.rows = product(part_of(extents, begin, end));
+      reduce.columns = product(part_of(extents, end));
+      std::fill(extents.begin() + begin, extents.begin() + end, 1);
+      Place result = new_register(term.dtype, extents);
+      reduce.out = stream(result, 0, 0);
+      code_.instructions.push_back(reduce);
+      reduce = {.run = term.combine, .in = {reduce.out}};
+      return result;
+    };
+    std::optional<Place> result;
     for (int64_t begin = 0, end = 0; begin < std::ssize(extents);
          begin = std::max(end, begin + 1)) {
       end = begin;
       while (end < std::ssize(extents) && (has_axis(term.flat, end) || extents[end] == 1)) ++end;
-      Instruction reduce{.run = term.kernel,
-                         .outer = product(part_of(extents, 0, begin)),
-                         .rows = product(part_of(extents, begin, end)),
-                         .columns = product(part_of(extents, end))};
-      if (reduce.rows == 1) continue;
-      std::fill(extents.begin() + begin, extents.begin() + end, 1);
-      reduce.in[0] = stream(source, 0, 0);
-      source = new_register(term.dtype, extents);
-      reduce.out = stream(source, 0, 0);
-      code_.instructions.push_back(reduce);
+      if (product(part_of(extents, begin, end)) > 1) result = add(begin, end);
     }
-    // With nothing to reduce, the value must still outlast a store over its array.
-    return source.is_register() ? source : copy_of(term.operands[0], source, extents);
+    return result ? *result : add(0, 0);
   }
 
   void assign_registers() {

@@ -1,5 +1,4 @@
 // The instructions of fused loops, on f32 and f64.
-#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -118,72 +117,86 @@ void select_floats(const Instruction& code, std::byte* const* bases) {
   }
 }
 
+// What a reduction reads: an array, or the products of two.
+template <class T, bool are_products = false>
+struct Terms {
+  template <class D>
+  HWY_INLINE hn::Vec<D> at(D d, int64_t i) const {
+    return are_products ? hn::LoadU(d, a + i) * hn::LoadU(d, b + i) : hn::LoadU(d, a + i);
+  }
+  Terms from(int64_t i) const { return {a + i, are_products ? b + i : nullptr}; }
+
+  const T *a, *b = nullptr;
+};
+
 // Folds `count` vectors down some rows.
-template <int count, class Op, class D, class T>
-HWY_INLINE void fold_down(D d, const T* in, int64_t rows, int64_t stride, T* out) {
+template <int count, class Op, class D, class In, class T>
+HWY_INLINE void fold_down(D d, In in, int64_t rows, int64_t stride, T* out) {
   constexpr int64_t lanes = hn::MaxLanes(D());
   hn::Vec<D> totals[count];
-  for (int v = 0; v < count; ++v) totals[v] = hn::LoadU(d, in + v * lanes);
-  int64_t row = 1;
-  for (; row + 4 <= rows; row += 4) {  // As a tree, which shortens the wait for each total.
-    for (int v = 0; v < count; ++v) {
-      const T* const at = in + row * stride + v * lanes;
-      totals[v] =
-          Op()(totals[v], Op()(Op()(hn::LoadU(d, at), hn::LoadU(d, at + stride)),
-                               Op()(hn::LoadU(d, at + 2 * stride), hn::LoadU(d, at + 3 * stride))));
-    }
-  }
-  for (; row < rows; ++row) {
-    for (int v = 0; v < count; ++v)
-      totals[v] = Op()(totals[v], hn::LoadU(d, in + row * stride + v * lanes));
+  for (int v = 0; v < count; ++v) totals[v] = in.at(d, v * lanes);
+  for (int64_t row = 1; row < rows; ++row) {
+    for (int v = 0; v < count; ++v) totals[v] = Op()(totals[v], in.at(d, row * stride + v * lanes));
   }
   for (int v = 0; v < count; ++v) hn::StoreU(totals[v], d, out + v * lanes);
 }
 
-template <class Op, class D, class T>
-void reduce_columns(D d, const T* in, int64_t rows, int64_t columns, T* out) {
+template <class Op, class D, class In, class T>
+void reduce_columns(D d, In in, int64_t rows, int64_t columns, T* out) {
   constexpr int64_t lanes = hn::MaxLanes(D());
   if constexpr (lanes > 1) {
     if (columns < lanes) return reduce_columns<Op>(hn::Half<D>(), in, rows, columns, out);
   }
   int64_t j = 0;
   for (; j + 8 * lanes <= columns; j += 8 * lanes)
-    fold_down<8, Op>(d, in + j, rows, columns, out + j);
+    fold_down<8, Op>(d, in.from(j), rows, columns, out + j);
   for (; j + 4 * lanes <= columns; j += 4 * lanes)
-    fold_down<4, Op>(d, in + j, rows, columns, out + j);
+    fold_down<4, Op>(d, in.from(j), rows, columns, out + j);
   for (; j < columns; j += lanes) {
     const int64_t first = HWY_MIN(j, columns - lanes);
-    fold_down<1, Op>(d, in + first, rows, columns, out + first);
+    fold_down<1, Op>(d, in.from(first), rows, columns, out + first);
   }
 }
 
+// Rows that are shorter than a vector go several as one.
+template <class Op, class D, class In, class T>
+void reduce_narrow_columns(D d, In in, int64_t rows, int64_t columns, T* out) {
+  constexpr int64_t lanes = hn::MaxLanes(D());
+  T partial[2 * lanes * lanes];
+  const int64_t rest = rows % lanes;
+  reduce_columns<Op>(d, in, rows / lanes, lanes * columns, partial);
+  reduce_columns<Op>(d, in.from((rows - rest) * columns), 1, rest * columns,
+                     partial + lanes * columns);
+  reduce_columns<Op>(d, Terms<T>{partial}, lanes + rest, columns, out);
+}
+
 // Several rows at a time, which hides each one's latency. `out` has room for whole blocks.
-template <class Op, class D, class T>
-void reduce_rows(D d, const T* in, int64_t rows, int64_t length, T neutral, T* out) {
+template <class Op, class D, class In, class T>
+void reduce_rows(D d, In in, int64_t rows, int64_t length, T neutral, T* out) {
   constexpr int64_t lanes = hn::MaxLanes(D()), together = kNarrow<T>;
   if (length < lanes) {
     if constexpr (lanes > together) {
       reduce_rows<Op>(hn::Half<D>(), in, rows, length, neutral, out);
     } else {
       for (int64_t i = 0; i < rows; ++i)
-        fold_down<1, Op>(hn::CappedTag<T, 1>(), in + i * length, length, 1, out + i);
+        fold_down<1, Op>(hn::CappedTag<T, 1>(), in.from(i * length), length, 1, out + i);
     }
     return;
   }
   const auto is_counted_already = hn::FirstN(d, lanes - length % lanes);
   for (int64_t first = 0; first < rows; first += together) {
-    const T* row[together];
+    In row[together];
     hn::Vec<D> totals[together];
     for (int i = 0; i < together; ++i) {
-      row[i] = in + HWY_MIN(first + i, rows - 1) * length;
-      totals[i] = hn::LoadU(d, row[i]);
+      row[i] = in.from(HWY_MIN(first + i, rows - 1) * length);
+      totals[i] = row[i].at(d, 0);
     }
     for (int64_t j = lanes; j + lanes <= length; j += lanes) {
-      for (int i = 0; i < together; ++i) totals[i] = Op()(totals[i], hn::LoadU(d, row[i] + j));
+      for (int i = 0; i < together; ++i) totals[i] = Op()(totals[i], row[i].at(d, j));
     }
     for (int i = 0; i < together && length % lanes != 0; ++i) {
       totals[i] = Op()(totals[i], hn::IfThenElse(is_counted_already, hn::Set(d, neutral),
-                                                 hn::LoadU(d, row[i] + length - lanes)));
+                                                 row[i].at(d, length - lanes)));
     }
     hn::StoreU(fold_each(Op(), totals), hn::Full128<T>(), out + first);
   }
@@ -196,30 +209,27 @@ constexpr T neutral_of() {
   return std::is_same_v<Op, Maximum> ? -INFINITY : INFINITY;
 }
 
-template <class T, class Op>
+template <class T, class Op, bool of_products = false>
 void reduce(const Instruction& code, std::byte* const* bases) {
   const hn::ScalableTag<T> d;
-  const auto* in = reinterpret_cast<const T*>(code.in[0].at(bases));
+  const Terms<T, of_products> in{reinterpret_cast<const T*>(code.in[0].at(bases)),
+                                 reinterpret_cast<const T*>(code.in[1].at(bases))};
   auto* out = reinterpret_cast<T*>(code.out.at(bases));
   const int64_t rows = code.rows, columns = code.columns;
   constexpr int64_t strands = 4 * kLanes<T>;
   if (columns == 1 && code.outer == 1 && rows % strands == 0) {  // One long row, as several.
     T partial[strands];
     fold_down<4, Op>(d, in, rows / strands, strands, partial);
-    reduce_rows<Op>(d, partial, 1, strands, neutral_of<T, Op>(), out);
+    reduce_rows<Op>(d, Terms<T>{partial}, 1, strands, neutral_of<T, Op>(), out);
   } else if (columns == 1) {
     reduce_rows<Op>(d, in, code.outer, rows, neutral_of<T, Op>(), out);
-  } else if (constexpr int64_t lanes = kLanes<T>; columns < lanes && rows >= 4 * lanes) {
-    for (int64_t i = 0; i < code.outer; ++i, in += rows * columns) {  // Short rows, several as one.
-      T partial[2 * lanes * lanes];
-      const int64_t rest = rows % lanes;
-      reduce_columns<Op>(d, in, rows / lanes, lanes * columns, partial);
-      std::copy_n(in + (rows - rest) * columns, rest * columns, partial + lanes * columns);
-      reduce_columns<Op>(d, partial, lanes + rest, columns, out + i * columns);
-    }
   } else {
-    for (int64_t i = 0; i < code.outer; ++i)
-      reduce_columns<Op>(d, in + i * rows * columns, rows, columns, out + i * columns);
+    const bool is_narrow = columns < kLanes<T> && rows >= strands;
+    for (int64_t i = 0; i < code.outer; ++i, out += columns) {
+      const auto part = in.from(i * rows * columns);
+      is_narrow ? reduce_narrow_columns<Op>(d, part, rows, columns, out)
+                : reduce_columns<Op>(d, part, rows, columns, out);
+    }
   }
 }
 
@@ -275,6 +285,7 @@ InstructionKernel find_for_type(std::string_view name) {
       {"add(multiply(subtract))", map<T, ScaleAbout, 4>},
       {"add(multiply,multiply)", map<T, AddProducts, 4>},
       {"reduce_sum", reduce<T, Add>},
+      {"reduce_sum(multiply)", reduce<T, Add, true>},
       {"reduce_prod", reduce<T, Multiply>},
       {"reduce_max", reduce<T, Maximum>},
       {"reduce_min", reduce<T, Minimum>},
