@@ -74,12 +74,11 @@ using Keyed = std::vector<std::pair<int64_t, int64_t>>;
 void sort_by_key(Keyed& items, Keyed& spare) {
   spare.resize(items.size());
   if (items.size() <= 16) {  // Counting what comes before each has no branch to mispredict.
-    for (const auto& item : items) {
-      size_t place = 0;
-      for (const auto& [key, index] : items)
-        place += (key < item.first) + ((key == item.first) & (index < item.second));
-      spare[place] = item;
+    std::array<uint8_t, 16> places = {};
+    for (size_t i = 1; i < items.size(); ++i) {
+      for (size_t j = 0; j < i; ++j) ++places[items[j].first <= items[i].first ? i : j];
     }
+    for (size_t i = 0; i < items.size(); ++i) spare[places[i]] = items[i];
     return items.swap(spare);
   }
   if (items.size() < 256) return std::sort(items.begin(), items.end());

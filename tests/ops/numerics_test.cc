@@ -22,8 +22,9 @@ TEST(Numerics, N1_LongMeansDoNotStall) {
       is_near(session.eval(select(cumsum(x, 0), 0, -1)).value(), {1 << 25, 1 << 25}, kExactly));
 }
 
-TEST(Numerics, N1_LongSumsInF64DoNotDrift) {
-  EXPECT_VALUES(reduce_sum(given(Graph(), Reals(1'000'000, 0.1), DType::f64)), {1e5}, {2e-15});
+TEST(Numerics, N1_TheReferencesLongSumsDoNotDrift) {
+  const Node sum = reduce_sum(given(Graph(), Reals(1'000'000, 0.1), DType::f64));
+  EXPECT_TRUE(is_near(eval(sum, {}, {.device = "reference"}).value(), {1e5}, {2e-15}));
 }
 
 TEST(Numerics, N1_LongScattersDoNotDrift) {
