@@ -94,7 +94,8 @@ constexpr double kGeluCubic = kGeluLinear * 0.044715;
 Node gelu_gate(const Call& c) {
   const Node& x = c.x[0];
   if (c.get("tanh_approximation") != 0) return sigmoid((square(x) * kGeluCubic + kGeluLinear) * x);
-  return erf(x * (std::numbers::sqrt2 / 2)) * 0.5 + 0.5;
+  // Negated, or OpenVINO puts in its own gelu, which on AVX-512 gives NaN at infinity.
+  return 0.5 - erf(x * (-std::numbers::sqrt2 / 2)) * 0.5;
 }
 
 constexpr Op kGelu = float_composite(
