@@ -31,7 +31,6 @@ void answer_cpuid(int /*signal*/, siginfo_t* /*info*/, void* context) {
         ~(bit_AVX512F | bit_AVX512DQ | bit_AVX512IFMA | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL);
     c &= ~(bit_AVX512VBMI | bit_AVX512VBMI2 | bit_AVX512VNNI | bit_AVX512BITALG |
            bit_AVX512VPOPCNTDQ);
-    d &= ~(bit_AVX512VP2INTERSECT | bit_AVX512FP16);
   }
   if (leaf == 7 && subleaf == 1) a &= ~bit_AVX512BF16;
   registers[REG_RAX] = a;

@@ -10,8 +10,7 @@
 namespace lazygrad::nn {
 namespace {
 
-template <Cell kCell>
-constexpr std::string_view kName = kCell == Cell::lstm ? "Lstm" : "Gru";
+const char* name_of(Cell cell) { return cell == Cell::lstm ? "Lstm" : "Gru"; }
 
 Scanned lstm_step(const Nodes& state, const Node& from_input, const Node& weight_hh) {
   const Nodes gates = split(from_input + linear(state[0], weight_hh), 4, -1);
@@ -85,7 +84,7 @@ Recurrent RecurrentLayer<kCell>::padded(const Operand& x, const Operand& lengths
   const Node ends =
       lengths.rank() == 1 && is_integer(lengths.dtype())
           ? reshape(check_indices(lengths, x.shape()[1] + 1, "a length"), {x.shape()[0], 1})
-          : refuse(kName<kCell>, {x, lengths}, "needs integer lengths as [batch]");
+          : refuse(name_of(kCell), {x, lengths}, "needs integer lengths as [batch]");
   return run(x, unsqueeze(arange(x.graph(), x.shape()[1]), {1, 2}) < ends, std::move(state));
 }
 
@@ -94,7 +93,7 @@ Recurrent RecurrentLayer<kCell>::run(const Operand& x, const Node& is_within, No
   constexpr size_t kPerCell = kCell == Cell::lstm ? 2 : 1;
   const size_t directions = options_.bidirectional ? 2 : 1, count = kPerCell * weights.size();
   if (const std::string fault = fault_in(x, state, count); !fault.empty()) {
-    const Node error = refuse(kName<kCell>, {x}, fault);
+    const Node error = refuse(name_of(kCell), {x}, fault);
     return {error, Nodes(count, error)};
   }
   if (state.empty()) state.assign(count, broadcast_to(Operand(0).as(x), {x.shape()[0], hidden_}));

@@ -193,7 +193,8 @@ class TileCompiler {
     Walk best = flat;
     int64_t most = 0, columns = 1;
     for (size_t axis = extents.size(); axis-- > 1;) {
-      if (extents[axis] == 1 || (columns *= extents[axis]) % kBlock != 0) continue;
+      columns *= extents[axis];
+      if (extents[axis] == 1 || columns % kBlock != 0) continue;
       const Walk walk{extents, flat.columns / columns, columns};
       const auto fits = [&](const Place& place) { return as_matrix(place, walk).has_value(); };
       const int64_t count =
